@@ -1,0 +1,81 @@
+"""PyTorch's side of `step.py`: the same network, loss and optimiser, channels last."""
+
+import torch
+from torch import nn
+from torch.nn import functional
+from worker import options, serve
+
+
+def conv(before, after):
+    return nn.Conv2d(before, after, 3, padding=1)
+
+
+def activation(width):
+    return nn.Sequential(nn.BatchNorm2d(width), nn.ReLU(inplace=True))
+
+
+class Encoder(nn.Module):
+    def __init__(self, before, width):
+        super().__init__()
+        self.a, self.b = conv(before, width), conv(width, width)
+        self.after_a, self.after_sum = activation(width), activation(width)
+
+    def forward(self, x):
+        first = self.a(x)
+        edges = self.after_a(first)
+        return self.after_sum(self.b(edges).add_(first)), edges
+
+
+class Decoder(nn.Module):
+    def __init__(self, before, width):
+        super().__init__()
+        self.a, self.b, self.after_a = conv(before, before), conv(before, width), activation(before)
+        self.inner = self.after_sum = nn.Identity()
+        if before != width:
+            self.inner = nn.Sequential(nn.Conv2d(before, width, 1), nn.BatchNorm2d(width))
+            self.after_sum = activation(width)
+
+    def forward(self, x, outer):
+        first = self.a(x)
+        return self.after_sum(self.b(self.after_a(first)).add_(self.inner(first)).add_(outer))
+
+
+class XRayNet(nn.Module):
+    def __init__(self, width, outputs):
+        super().__init__()
+        widths = [width << level for level in range(4)]
+        self.encoders = nn.ModuleList(map(Encoder, [3, *widths], widths))
+        self.decoders = nn.ModuleList(map(Decoder, widths, [width, *widths]))
+        self.head = nn.Sequential(conv(width, outputs), activation(outputs))
+
+    def forward(self, x):
+        skips = []
+        for encoder in self.encoders:
+            y, edges = encoder(x)
+            outer = x if skips else edges
+            x, places = functional.max_pool2d(y, 2, return_indices=True)
+            skips.append((outer, places, y.shape[2:]))
+        for decoder in reversed(self.decoders):
+            outer, places, size = skips.pop()
+            x = decoder(functional.max_unpool2d(x, places, 2, output_size=size), outer)
+        return self.head(x)
+
+
+def main():
+    args = options()
+    network = XRayNet(args.width, 4).to(memory_format=torch.channels_last)
+    adam = torch.optim.Adam(network.parameters(), 3e-4, eps=1e-6, fused=True)
+    images = torch.rand(args.batch, 3, args.size, args.size).to(memory_format=torch.channels_last)
+    labels, weights = torch.randint(4, (args.batch, args.size, args.size)), torch.rand(4)
+
+    def step():
+        adam.zero_grad()
+        functional.cross_entropy(network(images), labels, weights).backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 6, foreach=True)
+        adam.step()
+
+    serve(step, f"torch {torch.__version__}", sum(x.numel() for x in network.parameters()))
+
+
+if __name__ == "__main__":
+    main()

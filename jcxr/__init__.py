@@ -1,0 +1,26 @@
+"""Chest X-ray segmentation and the cardiothoracic ratio.
+
+>>> result = jcxr.load("runs/mine").predict(jcxr.read("film.dcm"))
+>>> result.masks["heart"], result.ctr, result.flags
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from jcxr.errors import InputError, JcxrError
+
+if TYPE_CHECKING:
+    from jcxr.inference.loading import load
+    from jcxr.io.film import Film
+    from jcxr.io.reader import read
+
+__all__ = ["Film", "InputError", "JcxrError", "load", "read"]
+
+_HOMES = {"Film": "io.film", "load": "inference.loading", "read": "io.reader"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `jcxr --help` does not wait for JAX."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jcxr' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jcxr.{_HOMES[name]}"), name)

@@ -1,0 +1,63 @@
+"""The command line: flags in, one call, exit status out."""
+
+import contextlib
+import errno
+import logging
+import signal
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from jcxr.cli import arguments, commands
+from jcxr.errors import InputError, Interrupted, JcxrError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0 if done, 1 if some input failed or the job broke off, and 2 for a wrong call."""
+    try:
+        args = arguments.parse(sys.argv[1:] if argv is None else argv)
+        with _messages():
+            outcome = getattr(commands, args.command)(args)
+    except JcxrError as error:
+        return _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        return _fail(_explain(error), 1)
+    except Interrupted as stop:
+        return _fail(str(stop), 128 + stop.signal_number)
+    except KeyboardInterrupt:
+        return _fail("Stopped.", 128 + signal.SIGINT)
+    for failure in outcome.failures:
+        print(failure, file=sys.stderr)
+    print(outcome.text)
+    return 1 if outcome.failures else 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"jcxr: {message}", file=sys.stderr)
+    return status
+
+
+def _explain(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"{where}{error.strerror}. Free some disk space, then run the same command again."
+    return f"{where}{error.strerror or error}. Check the path and its permissions."
+
+
+@contextlib.contextmanager
+def _messages() -> Iterator[None]:
+    """Shows jcxr's own messages, above any progress bar.
+
+    Libraries log and warn of failures that they also raise, and decoders quote DICOM headers.
+    """
+    logger = logging.getLogger("jcxr")
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    logger.handlers = [logging.StreamHandler()]
+    for name in ("absl", "pydicom", "PIL"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    with logging_redirect_tqdm([logger]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pydicom|PIL|matplotlib|jcxr.reporting")
+        yield

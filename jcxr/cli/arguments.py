@@ -1,0 +1,146 @@
+"""The flags of every command."""
+
+import argparse
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from jcxr.errors import InputError, suggest
+
+_MODEL = "a run folder or a .safetensors file"
+_OVERRIDE = "--config."
+
+
+class _Parser(argparse.ArgumentParser):
+    """Raises one-line errors, and knows its flags so that it can suggest one."""
+
+    def __init__(self, **options: Any) -> None:
+        self.flags: list[str] = []
+        super().__init__(**options, allow_abbrev=False)
+
+    def add_argument(self, *names: Any, **options: Any) -> argparse.Action:
+        self.flags += [name for name in names if name.startswith("--")]
+        return super().add_argument(*names, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    root = _Parser(
+        prog="jcxr", description="Chest X-ray segmentation and the cardiothoracic ratio."
+    )
+    group = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = {}
+    for add in (_train, _predict, _evaluate, _score, _check, _export, _phantoms):
+        name = add.__name__.lstrip("_")
+        commands[name] = group.add_parser(name, help=add.__doc__, description=add.__doc__)
+        add(commands[name])
+    words, overrides = _take_overrides(argv) if list(argv[:1]) == ["train"] else (list(argv), {})
+    if words and words[0] in commands:
+        flags = commands[words[0]].flags
+        for word in words[: words.index("--") if "--" in words else None]:
+            if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
+                raise InputError(f"{words[0]} has no flag {flag}. {suggest(flag, flags)}")
+    return root.parse_args(words, argparse.Namespace(overrides=overrides))
+
+
+def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Separates `--config.KEY=VALUE` and `--config.KEY VALUE` from the other words."""
+    words, overrides, rest = [], {}, iter(argv)
+    for word in rest:
+        if not word.startswith(_OVERRIDE):
+            words.append(word)
+            continue
+        key, equals, value = word.removeprefix(_OVERRIDE).partition("=")
+        overrides[key] = value if equals else next(rest, "--")
+        if overrides[key].startswith("--"):
+            raise InputError(f"{word} needs a value. Write {_OVERRIDE}{key}=VALUE.")
+    return words, overrides
+
+
+def _train(parser: _Parser) -> None:
+    """Train a model, evaluate it on the test split and write a report. Run it again to resume."""
+    parser.epilog = "Any value of the config can be set, as in --config.train.steps=500."
+    add = parser.add_argument
+    add("--config", required=True, metavar="NAME[:PRESET]", help="a file, or xraynet or xraynet2")
+    _data(parser, "without one, a demonstration on phantoms", default=[])
+    add("--structures", type=_names, default=[], metavar="A,B", help="default: all in the data")
+    add("--workdir", type=Path, metavar="RUN", help="default: runs/<config>-<data>")
+    add("--init", type=Path, metavar="MODEL", help=f"fine-tune from {_MODEL}")
+
+
+def _predict(parser: _Parser) -> None:
+    """Segment films and measure their cardiothoracic ratios."""
+    parser.add_argument("films", type=Path, nargs="+", metavar="FILE_OR_DIR")
+    parser.add_argument("--model", type=Path, required=True, help=_MODEL)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+
+
+def _evaluate(parser: _Parser) -> None:
+    """Score a model on labelled films."""
+    _data(parser, "with masks", required=True)
+    parser.add_argument("--model", type=Path, required=True, help=_MODEL)
+    _scoring(parser, split="test")
+
+
+def _score(parser: _Parser) -> None:
+    """Score predicted masks against true ones."""
+    parser.add_argument("predicted", type=Path, metavar="PREDICTED", help="a folder with masks/")
+    parser.add_argument("truth", type=Path, metavar="TRUTH", help="likewise, or a whole data set")
+    _scoring(parser, split="all")
+    _seed(parser, "splits data that has no split column")
+
+
+def _check(parser: _Parser) -> None:
+    """List every fault in a data set."""
+    parser.add_argument("data", type=Path, nargs="+", metavar="DIR")
+    _seed(parser, "splits data that has no split column")
+
+
+def _export(parser: _Parser) -> None:
+    """Write a run's best model as one file."""
+    parser.add_argument("run", type=Path, metavar="RUN")
+    parser.add_argument("file", type=Path, metavar="FILE.safetensors")
+
+
+def _phantoms(parser: _Parser) -> None:
+    """Write a data set of synthetic chest films."""
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--count", type=_between(int, 1), default=100, help="default: 100")
+    parser.add_argument("--size", type=_between(int, 32, 1024), default=256, help="default: 256")
+    parser.add_argument("--lesions", action="store_true", help="give every other film lesions")
+    _seed(parser, "decides the chests")
+
+
+def _data(parser: _Parser, note: str, **options: Any) -> None:
+    text = f"a data set folder, or several; {note}"
+    parser.add_argument(
+        "--data", type=Path, nargs="+", action="extend", metavar="DIR", help=text, **options
+    )
+
+
+def _seed(parser: _Parser, text: str) -> None:
+    parser.add_argument("--seed", type=_between(int, 0), default=0, help=f"{text}; default: 0")
+
+
+def _scoring(parser: _Parser, split: str) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--split", choices=("train", "val", "test", "all"), default=split, help=f"default: {split}")
+    add("--by", type=_names, action="extend", default=[], metavar="COLUMN", help="of cases.csv")
+    add("--tolerance", type=_between(float, 0), help="of surface Dice, in mm or pixels; default: 2")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip().lower() for name in text.split(",") if name.strip()]
+
+
+def _between(kind: type, low: float, high: float = math.inf) -> Any:
+    def number(text: str) -> Any:
+        if not (low <= (value := kind(text)) <= high and math.isfinite(value)):
+            raise argparse.ArgumentTypeError(f"{text} is not from {low} to {high}")
+        return value
+
+    return number

@@ -1,0 +1,66 @@
+"""One call for each command. Each imports only what it uses, so that it starts sooner."""
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from jcxr.workflows.outcome import Outcome
+
+if TYPE_CHECKING:
+    from jcxr.workflows.scoring import Options
+
+
+def train(args: Namespace) -> Outcome:
+    from jcxr.workflows.train import train
+
+    return train(
+        args.config,
+        data=args.data,
+        workdir=args.workdir,
+        structures=args.structures,
+        init=args.init,
+        overrides=args.overrides,
+    )
+
+
+def predict(args: Namespace) -> Outcome:
+    from jcxr.workflows.predict import predict
+
+    return predict(args.model, args.films, args.out)
+
+
+def evaluate(args: Namespace) -> Outcome:
+    from jcxr.workflows.evaluate import evaluate
+
+    return evaluate(args.model, args.data, args.out, _options(args))
+
+
+def score(args: Namespace) -> Outcome:
+    from jcxr.workflows.score import score
+
+    return score(args.predicted, args.truth, args.out, _options(args), args.seed)
+
+
+def check(args: Namespace) -> Outcome:
+    from jcxr.workflows.check import check
+
+    return check(args.data, args.seed)
+
+
+def export(args: Namespace) -> Outcome:
+    from jcxr.workflows.export import export
+
+    return export(args.run, args.file)
+
+
+def phantoms(args: Namespace) -> Outcome:
+    from jcxr.data.phantoms.dataset import write_phantoms
+
+    write_phantoms(args.folder, args.count, seed=args.seed, size=args.size, lesions=args.lesions)
+    return Outcome(f"Wrote {args.count} synthetic films to {args.folder}.")
+
+
+def _options(args: Namespace) -> "Options":
+    from jcxr.workflows.scoring import Options
+
+    tolerance = Options.tolerance if args.tolerance is None else args.tolerance
+    return Options(args.split, args.by, tolerance)

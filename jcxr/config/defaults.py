@@ -1,0 +1,47 @@
+"""Every key that a config has. docs/training.md explains them."""
+
+from ml_collections import ConfigDict
+
+
+def defaults() -> ConfigDict:
+    """A recipe that lacks only `model`: the network's `name`, and its options."""
+    return ConfigDict(
+        {
+            "seed": 0,
+            "model": {"name": ""},
+            "data": {"size": 160, "clip_percent": 0.5},
+            "augment": {
+                "name": "random",
+                "degrees": 10.0,
+                "shift": 0.08,
+                "zoom": 0.15,
+                "aspect": 0.06,
+                "flip": 0.0,
+                "gamma": 0.4,
+                "contrast": 0.2,
+                "brightness": 0.1,
+                "noise": 0.02,
+            },
+            "loss": "sigmoid_dice",
+            "optimiser": {
+                "learning_rate": 0.003,
+                "schedule": "warmup_cosine",
+                "epsilon": 1e-6,
+                "weight_decay": 0.05,
+                "clip_norm": 6.0,
+            },
+            "train": {
+                "steps": 0,
+                "epochs": 0,
+                "batch_size": 4,
+                "accumulate": 1,
+                "precision": "auto",
+                "validate_every": 0,
+                "validation_films": 500,
+                "log_every": 10,
+                "checkpoint_seconds": 120.0,
+            },
+            "predict": {"remove_specks": True},
+            "demo": {"phantoms": 80, "data": {"size": 128}, "train": {"steps": 600}},
+        }
+    )

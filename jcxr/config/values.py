@@ -1,0 +1,91 @@
+"""Changing a config's values, and checking them before any work starts."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from flax.traverse_util import flatten_dict
+from ml_collections import ConfigDict
+
+from jcxr.config.defaults import defaults
+from jcxr.data.augmentation import AUGMENTATIONS
+from jcxr.errors import InputError, suggest
+from jcxr.imaging.preprocessing import MAX_SIZE
+from jcxr.training.devices import PRECISIONS
+from jcxr.training.optimisers import SCHEDULES
+from jcxr.training.task import LOSSES
+
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
+    bool: (lambda text: _BOOLEANS[text.lower()], "true or false"),
+    int: (int, "a whole number"),
+    float: (float, "a number"),
+    str: (str, "text"),
+}
+_CHOICES: dict[str, Collection[str]] = {
+    "augment.name": AUGMENTATIONS,
+    "loss": LOSSES,
+    "optimiser.schedule": SCHEDULES,
+    "train.precision": PRECISIONS,
+}
+# Any other number may be anything from 0 up.
+_RANGES = {
+    "seed": (0, 2**31 - 1),
+    "data.size": (16, MAX_SIZE),
+    "data.clip_percent": (0, 49),
+    "augment.flip": (0, 1),
+    "demo.phantoms": (3, math.inf),
+    "model.width": (1, math.inf),
+    "optimiser.clip_norm": (1e-9, math.inf),
+    "train.accumulate": (1, math.inf),
+    "train.batch_size": (1, math.inf),
+    "train.log_every": (1, math.inf),
+    "train.validation_films": (1, math.inf),
+}
+
+
+def flatten(config: ConfigDict) -> dict[str, Any]:
+    """Values by dotted key, such as `train.steps`."""
+    return flatten_dict(config.to_dict(), sep=".")
+
+
+def resolve(config: ConfigDict, overrides: Mapping[str, str], *, demo: bool) -> ConfigDict:
+    """Applies the demonstration's values if asked to, then `overrides`, and checks the result."""
+    if demo:
+        config.update({key: value for key, value in config.demo.items() if key != "phantoms"})
+    if "train.epochs" in overrides:
+        config.train.steps = 0
+    config.update_from_flattened_dict({k: _parse(config, k, text) for k, text in overrides.items()})
+    _check(flatten(config))
+    return config
+
+
+def _parse(config: ConfigDict, key: str, text: str) -> Any:
+    values = flatten(config)
+    if key not in values:
+        raise InputError(f"The config has no key {key}. {suggest(key, values)}")
+    kind = type(flatten(defaults()).get(key, values[key]))
+    if kind not in _PARSERS:
+        raise InputError(f"{key} cannot be set by a flag. Set it in a config file.")
+    parser, wanted = _PARSERS[kind]
+    try:
+        return parser(text)
+    except (KeyError, ValueError):
+        raise InputError(f"--config.{key} takes {wanted}, not {text!r}.") from None
+
+
+def _check(values: Mapping[str, Any]) -> None:
+    known = flatten(defaults())
+    if missing := known.keys() - values.keys():
+        raise InputError(f"The config lacks {min(missing)}. Start from jcxr.config.defaults().")
+    for key, value in values.items():
+        if key not in known and not key.startswith(("model.", "demo.")):
+            raise InputError(f"The config sets {key}, which nothing reads. {suggest(key, known)}")
+        if key in _CHOICES and value not in _CHOICES[key]:
+            raise InputError(f"{key} cannot be {value!r}. {suggest(value, _CHOICES[key])}")
+        low, high = _RANGES.get(key, (0, math.inf))
+        if isinstance(value, int | float) and not (low <= value <= high and math.isfinite(value)):
+            limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise InputError(f"{key} cannot be {value}. It must be {limits}.")
+    if values["train.batch_size"] % values["train.accumulate"]:
+        raise InputError("train.accumulate must divide train.batch_size, which it splits in parts.")

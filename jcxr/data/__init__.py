@@ -1,0 +1,1 @@
+"""Data set folders, splits, augmentation and the input pipeline."""

@@ -1,0 +1,31 @@
+"""What a training step is fed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jcxr.data.cache import Record
+from jcxr.imaging.structures import Structures
+
+
+class Batch(NamedTuple):
+    """Arrays with any leading axes. K counts `Structures.supervised`.
+
+    Attributes:
+        image: float32 (S, S, 1).
+        masks: uint8 (K, S, S), the share of each pixel that a structure covers, out of 255.
+        labelled: bool (K,). Where it is false, the mask means nothing.
+    """
+
+    image: Any
+    masks: Any
+    labelled: Any
+
+
+def as_example(record: Record, structures: Structures) -> Batch:
+    blank = np.zeros(record.image.shape, np.uint8)
+    masks = np.stack([record.masks.get(name, blank) for name in structures.supervised])
+    labelled = np.array([name in record.masks for name in structures.supervised])
+    for channel, sides in enumerate(structures.unions.values(), len(structures.names)):
+        labelled[channel] &= not labelled[list(sides)].all()  # Its sides say more.
+    return Batch(record.image[..., None], masks, labelled)

@@ -1,0 +1,1 @@
+"""Synthetic chest radiographs with exact masks, projected from 3D shapes."""

@@ -1,0 +1,56 @@
+"""The Grain pipeline. Batch i depends on the seed and i alone, so a run can resume anywhere."""
+
+from collections.abc import Callable, Sequence
+
+import grain
+import numpy as np
+
+from jcxr.data.augmentation import Augmentation
+from jcxr.data.batch import Batch, as_example
+from jcxr.data.cache import Record
+from jcxr.data.case import Case
+from jcxr.imaging.structures import Structures
+from jcxr.parallel import threads
+
+
+def training_batches(
+    cases: Sequence[Case],
+    fetch: Callable[[Case], Record],
+    structures: Structures,
+    augmentation: Augmentation,
+    *,
+    batch_size: int,
+    seed: int,
+) -> grain.MapDataset:
+    """Endless batches. Each epoch shows every variant of every film once, in a new order."""
+
+    def example(index: int, rng: np.random.Generator) -> Batch:
+        variant, film = divmod(index, len(cases))
+        return as_example(augmentation(fetch(cases[film]), variant, rng), structures)
+
+    indices = grain.MapDataset.range(len(cases) * augmentation.variants)
+    return indices.seed(seed).shuffle().repeat().random_map(example).batch(batch_size)
+
+
+def ordered_batches(
+    cases: Sequence[Case],
+    fetch: Callable[[Case], Record],
+    structures: Structures,
+    *,
+    batch_size: int,
+) -> grain.MapDataset:
+    """Every case once. Unlabelled copies, which count for nothing, fill the last batch."""
+
+    def example(index: int) -> Batch:
+        record = fetch(cases[min(index, len(cases) - 1)])
+        return as_example(record if index < len(cases) else Record(record.image, {}), structures)
+
+    return (
+        grain.MapDataset.range(len(cases) + -len(cases) % batch_size).map(example).batch(batch_size)
+    )
+
+
+def prefetch(batches: grain.MapDataset) -> grain.DatasetIterator:
+    """Makes batches on threads, a few ahead of their use. Close the result when done."""
+    options = grain.ReadOptions(num_threads=threads(), prefetch_buffer_size=2 * threads())
+    return iter(batches.to_iter_dataset(options))

@@ -1,0 +1,96 @@
+"""Decodes every case, to find its faults and to learn what identifies it."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from jcxr.data.case import Case, CaseError, load_case
+from jcxr.imaging import geometry
+from jcxr.imaging.morphology import rim_share
+from jcxr.imaging.structures import Masks, pairs
+from jcxr.parallel import map_films
+
+THUMBNAIL = 16
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Identity:
+    """What tells one case from another.
+
+    Attributes:
+        film: a digest of the decoded pixels.
+        masks: a digest of the decoded masks.
+        thumbnail: of zero mean and unit length. It hardly changes when a film is saved again.
+    """
+
+    film: str
+    masks: str
+    thumbnail: np.ndarray
+
+
+def inspect(case: Case) -> tuple[np.ndarray, Masks, Identity]:
+    """A case's pixels, masks and identity. Raises `CaseError` if it is unfit to train on."""
+    film, masks = load_case(case)
+    assert film, "Data sets are listed from their images."
+    faults = _label_faults(case, masks)
+    if not film.pixels.any():
+        faults.append(f"{case.image} is blank. Export it again, or remove it.")
+    if faults:
+        raise CaseError(faults)
+    thumbnail = geometry.resize(film.pixels, (THUMBNAIL, THUMBNAIL)).ravel()
+    thumbnail = thumbnail - thumbnail.mean()
+    identity = Identity(
+        _digest([film.pixels]),
+        _digest([np.packbits(masks[name]) for name in sorted(case.masks)], *sorted(case.masks)),
+        (thumbnail / (np.linalg.norm(thumbnail) or 1)).astype(np.float16),
+    )
+    return film.pixels, masks, identity
+
+
+def survey(
+    cases: Sequence[Case],
+    faults: list[str],
+    identify: Callable[[Case], Identity] = lambda case: inspect(case)[2],
+) -> dict[str, Identity]:
+    """The identity of each sound case, by id. Adds what is wrong with the rest to `faults`."""
+
+    def attempt(case: Case) -> Identity | CaseError:
+        try:
+            return identify(case)
+        except CaseError as error:
+            return CaseError(error.faults)  # Without the traceback, which holds the pixels.
+
+    identities = {}
+    for case, result in zip(cases, map_films(attempt, cases, "Reading"), strict=True):
+        if isinstance(result, CaseError):
+            faults += result.faults
+        else:
+            identities[case.id] = result
+    return identities
+
+
+def _label_faults(case: Case, masks: Masks) -> list[str]:
+    faults = [
+        f"{path} is marked all round its rim. Make the structure white and the background black."
+        for name, path in case.masks.items()
+        if rim_share(masks[name]) > 0.9 and not masks[name].all()
+    ]
+    for left, right in pairs(case.masks).values():
+        columns = [masks[side].sum(0) for side in (left, right)]
+        if all(counts.any() for counts in columns):
+            centres = [np.average(np.arange(len(counts)), weights=counts) for counts in columns]
+            if centres[0] < centres[1]:
+                faults.append(
+                    f"{case.masks[left]} lies to the left of {right} in the picture, but sides "
+                    "are the patient's. Swap the two masks."
+                )
+    return faults
+
+
+def _digest(arrays: Sequence[np.ndarray], *names: str) -> str:
+    digest = hashlib.sha256(repr((names, [array.shape for array in arrays])).encode())
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Pure array functions, and the names of structures."""

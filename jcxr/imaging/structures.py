@@ -1,0 +1,82 @@
+"""The names of structures, and how they relate. Sides are the patient's."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+
+import numpy as np
+
+Masks = Mapping[str, np.ndarray]
+
+# From back to front: where a softmax must choose, a later structure covers an earlier one,
+# and any that is not listed covers them all.
+ANATOMY = (
+    "lungs",
+    "left_lung",
+    "right_lung",
+    "heart",
+    "clavicles",
+    "left_clavicle",
+    "right_clavicle",
+)
+
+
+def canonical(name: str) -> str:
+    """`Left Lung` and `left-lung` are both `left_lung`."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Distinct `names`, from back to front."""
+    return sorted(set(names), key=lambda n: (ANATOMY.index(n) if n in ANATOMY else len(ANATOMY), n))
+
+
+def mirrored(name: str) -> str:
+    """What a structure becomes when the film is flipped."""
+    side, _, rest = name.partition("_")
+    other = {"left": "right", "right": "left"}.get(side)
+    return f"{other}_{rest}" if other and rest else name
+
+
+def pairs(names: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """The unions that `names` hold both sides of, as in `lungs: (left_lung, right_lung)`."""
+    names = list(names)
+    lefts = [name for name in names if name.startswith("left_") and mirrored(name) in names]
+    return {name.removeprefix("left_") + "s": (name, mirrored(name)) for name in lefts}
+
+
+def and_unions(names: Collection[str]) -> set[str]:
+    """`names`, and the unions that follow from them."""
+    return {*names, *pairs(names)}
+
+
+def with_unions(masks: Masks) -> dict[str, np.ndarray]:
+    """`masks`, and the union of each pair of sides that does not have one."""
+    unions = {name: masks[left] | masks[right] for name, (left, right) in pairs(masks).items()}
+    masks = {**unions, **masks}
+    return {name: masks[name] for name in in_order(masks)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Structures:
+    """What a network outputs, and the stack of labels that trains it."""
+
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> "Structures":
+        """In order, and without the unions that follow from their sides."""
+        ordered = in_order(names)
+        return cls(tuple(name for name in ordered if name not in pairs(ordered)))
+
+    @cached_property
+    def unions(self) -> dict[str, tuple[int, int]]:
+        """The outputs that make up each union."""
+        place = self.names.index
+        return {name: (place(a), place(b)) for name, (a, b) in pairs(self.names).items()}
+
+    @cached_property
+    def supervised(self) -> tuple[str, ...]:
+        """The channels of a batch's masks: the outputs, then their unions."""
+        return (*self.names, *self.unions)

@@ -1,0 +1,96 @@
+"""A trained model as one safetensors file, which describes itself and holds no code."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jcxr.errors import InputError
+from jcxr.imaging.preprocessing import MAX_SIZE, Preprocessing
+from jcxr.imaging.structures import Structures
+from jcxr.io.files import write_bytes
+from jcxr.models.network import ACTIVATIONS, Network, Variables
+
+FORMAT = 1
+NAME_IN_RUN = "model.safetensors"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """A network with its weights, and what goes before and after it. See also `Segmenter`."""
+
+    network: Network
+    variables: Variables
+    preprocessing: Preprocessing
+    remove_specks: bool
+    synthetic: bool
+    split_seed: int
+
+
+def to_bytes(model: Model) -> bytes:
+    description = {
+        "format": FORMAT,
+        "network": model.network.name,
+        "options": dict(model.network.options),
+        "structures": model.network.structures.names,
+        "activation": model.network.activation,
+        "preprocessing": dataclasses.asdict(model.preprocessing),
+        "remove_specks": model.remove_specks,
+        "synthetic": model.synthetic,
+        "split_seed": model.split_seed,
+    }
+    tensors = flatten_dict(jax.tree.map(np.ascontiguousarray, model.variables), sep="/")
+    return safetensors.numpy.save(tensors, {"jcxr": json.dumps(description, sort_keys=True)})
+
+
+def write_model(path: Path, model: Model) -> None:
+    write_bytes(path, to_bytes(model))
+
+
+def read_model(path: Path) -> Model:
+    """Reads a model file, or the best model of a run folder."""
+    if path.is_dir() and not (path / NAME_IN_RUN).exists():
+        raise InputError(
+            f"{path} holds no {NAME_IN_RUN}. Give a run that has reached a validation."
+        )
+    path = path / NAME_IN_RUN if path.is_dir() else path
+    if not path.exists():
+        raise InputError(f"There is no model {path}. Give a run folder or a .safetensors file.")
+    try:
+        return _read(path)
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged or is not a jcxr model ({error}). Make one with `jcxr export`."
+        ) from None
+
+
+def _read(path: Path) -> Model:
+    with safetensors.safe_open(path, "numpy") as file:
+        if "jcxr" not in (file.metadata() or {}):
+            raise ValueError("it has no description")
+        about = json.loads(file.metadata()["jcxr"])
+        if about["format"] > FORMAT:
+            raise InputError(f"{path} was written by a newer jcxr. Upgrade jcxr to read it.")
+        names = file.keys()
+        variables = unflatten_dict({name: file.get_tensor(name) for name in names}, sep="/")
+    structures = Structures(tuple(about["structures"]))
+    if any(name in ("", "..") or Path(name).name != name for name in structures.names):
+        raise ValueError("a structure's name is a path")
+    network = Network(about["network"], about["options"], structures, about["activation"])
+    preprocessing = Preprocessing(**about["preprocessing"])
+    if network.activation not in ACTIVATIONS or not 0 < preprocessing.size <= MAX_SIZE:
+        raise ValueError("its activation or size is out of range")
+    if jax.tree.map(np.shape, variables) != network.shapes(preprocessing.size):
+        raise ValueError("its weights do not fit its network")
+    return Model(
+        network,
+        variables,
+        preprocessing,
+        about["remove_specks"],
+        about["synthetic"],
+        about["split_seed"],
+    )

@@ -1,0 +1,1 @@
+"""Films, masks and tables to and from files."""

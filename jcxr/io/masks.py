@@ -1,0 +1,67 @@
+"""Masks to and from files. However one was saved, it is read as the same boolean array."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from jcxr.errors import InputError
+from jcxr.imaging.morphology import interior, rim_share
+from jcxr.io import raster
+from jcxr.io.files import replacing
+
+
+def read_mask(path: str) -> np.ndarray:
+    """True where a pixel is more than half as strongly marked as the strongest."""
+    image = raster.decode(path)
+    strength = _palette_strength(image) if image.mode == "P" else _strength(image)
+    if _is_label_map(strength):
+        raise InputError(
+            f"{path} holds several labels, not one mask. Save each structure in its own folder."
+        )
+    return _threshold(strength)
+
+
+def write_mask(path: Path, mask: np.ndarray) -> None:
+    with replacing(path) as temporary:
+        Image.fromarray(mask.astype(np.uint8) * np.uint8(255)).save(
+            temporary, "PNG", compress_level=1
+        )
+
+
+def _threshold(strength: np.ndarray) -> np.ndarray:
+    return strength > strength.max() / 2
+
+
+def _strength(image: Image.Image) -> np.ndarray:
+    """Brightness in any colour, as far as it is opaque."""
+    if raster.is_deep(image) or image.mode in ("1", "L"):
+        return np.asarray(image)
+    red, green, blue, alpha = map(np.asarray, image.convert("RGBA").split())
+    colour = np.maximum(np.maximum(red, green), blue)
+    if np.ptp(colour) and not np.ptp(alpha):
+        return colour
+    shown = colour.astype(np.uint16) * alpha
+    return alpha if np.ptp(alpha) and not shown.any() else shown  # Black paint on a clear sheet.
+
+
+def _palette_strength(image: Image.Image) -> np.ndarray:
+    """Indices or colours, whichever makes the rim background.
+
+    Labelling tools keep index 0 for the background, in any colour; image editors keep the colours
+    and number them in any order.
+    """
+    colours, indices = _strength(image), np.asarray(image)
+    readings = (colours, indices) if np.ptp(colours) else (indices, colours)
+    return min(readings, key=lambda strength: rim_share(strength > 0))
+
+
+def _is_label_map(strength: np.ndarray) -> bool:
+    """Whether some level between the extremes fills an area, where a soft edge would be a line."""
+    top = strength.max()
+    between = strength[(strength > 0.02 * top) & (strength < 0.9 * top)]
+    if not between.size:
+        return False
+    levels, counts = np.unique(between, return_counts=True)
+    filled = interior(strength == levels[counts.argmax()])
+    return bool(np.count_nonzero(filled) > 0.05 * np.count_nonzero(strength))

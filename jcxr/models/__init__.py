@@ -1,0 +1,1 @@
+"""Layers, and one file for each network."""

@@ -1,0 +1,89 @@
+"""Networks by name. A module of this package is a network if it sets `NETWORK` to a Flax module.
+
+That module takes `outputs` and `layers`, then its own options. It maps (N, H, W, 1) to logits
+(N, H, W, outputs), and gives the layers that have one channel for each output names that start
+with `head`.
+"""
+
+import dataclasses
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jcxr import models
+from jcxr.errors import InputError, suggest
+from jcxr.imaging.structures import Structures
+from jcxr.models.layers import Layers
+
+Variables = dict[str, Any]
+
+ACTIVATIONS = ("sigmoid", "softmax")
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """All that it takes to build a network and to read its outputs.
+
+    Attributes:
+        activation: `sigmoid` lets structures overlap. `softmax` gives each pixel to one of them,
+            or to the background, which is one more output and the last.
+    """
+
+    name: str
+    options: Mapping[str, Any]
+    structures: Structures
+    activation: str
+
+    @property
+    def outputs(self) -> tuple[str | None, ...]:
+        """What each channel of the logits stands for; None is the background."""
+        return (*self.structures.names, *([None] if self.activation == "softmax" else []))
+
+    def module(self, layers: Layers) -> nn.Module:
+        return _find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
+
+    def initial_variables(self, seed: Any, size: int) -> Variables:
+        key = jax.random.key(seed)
+        return dict(self.module(Layers()).init(key, jnp.zeros((1, size, size, 1))))
+
+    def shapes(self, size: int) -> Variables:
+        """The shape of every variable, without computing any."""
+        return jax.tree.map(
+            lambda x: x.shape, jax.eval_shape(lambda: self.initial_variables(0, size))
+        )
+
+    def probabilities(self, logits: jax.Array) -> jax.Array:
+        """(..., H, W, outputs) to (..., structures, H, W)."""
+        logits = channels_first(logits)
+        if self.activation == "softmax":
+            return jax.nn.softmax(logits, axis=-3)[..., :-1, :, :]
+        return jax.nn.sigmoid(logits)
+
+    def decide(self, probabilities: Any) -> Any:
+        """Boolean masks from `probabilities` (..., structures, H, W), in NumPy or JAX."""
+        if self.activation == "softmax":
+            best = probabilities.max(axis=-3, keepdims=True)
+            return (probabilities == best) & (best > 1 - probabilities.sum(axis=-3, keepdims=True))
+        return probabilities > 0.5
+
+
+def channels_first(logits: jax.Array) -> jax.Array:
+    """In float32, and with the few channels outside the pixels, where CPUs reduce them fastest."""
+    return jnp.moveaxis(logits.astype(jnp.float32), -1, -3)
+
+
+def _find(name: str) -> type[nn.Module]:
+    """Looks only in this package, so that a model file cannot choose code to run."""
+
+    def network(name: str) -> Any:
+        return getattr(importlib.import_module(f"{models.__name__}.{name}"), "NETWORK", None)
+
+    modules = [module.name for module in pkgutil.iter_modules(models.__path__)]
+    if name not in modules or not network(name):
+        raise InputError(f"There is no network {name!r}. {suggest(name, filter(network, modules))}")
+    return network(name)

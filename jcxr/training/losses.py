@@ -1,0 +1,100 @@
+"""Losses for partly labelled masks. Each keeps the batch axis.
+
+All take `logits` (N, outputs, H, W), then `targets` (N, K, H, W) from 0 to 1 and `labelled` (N, K),
+where K counts `Structures.supervised`. What is not labelled adds nothing.
+"""
+
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from jcxr.imaging.structures import Structures
+
+
+def sigmoid_dice(
+    logits: jax.Array, targets: jax.Array, labelled: jax.Array, *, structures: Structures
+) -> jax.Array:
+    """Binary cross-entropy plus 1 - (2 sum(p t) + 1) / (sum(p) + sum(t) + 1), over structures."""
+    logits = append_unions(logits, structures)
+    entropy = optax.sigmoid_binary_cross_entropy(logits, targets).mean((2, 3))
+    p = jax.nn.sigmoid(logits)
+    dice = (2 * (p * targets).sum((2, 3)) + 1) / ((p + targets).sum((2, 3)) + 1)
+    return jnp.where(labelled, entropy + 1 - dice, 0).sum(1) / jnp.maximum(labelled.sum(1), 1)
+
+
+def balanced_softmax(
+    logits: jax.Array,
+    targets: jax.Array,
+    labelled: jax.Array,
+    *,
+    structures: Structures,
+    weights: np.ndarray,
+) -> jax.Array:
+    """Cross-entropy, -w log(sum of p over the classes that the labels allow), w from `weights`."""
+    allowed = allowed_classes(targets, labelled, structures)
+    likelihood = jax.nn.logsumexp(logits, 1, where=allowed) - jax.nn.logsumexp(logits, 1)
+    weight = (_shares(allowed) * weights[:, None, None]).sum(1)
+    return -(weight * likelihood).mean((1, 2))
+
+
+def append_unions(outputs: jax.Array, structures: Structures) -> jax.Array:
+    """Adds a channel for each union: the larger of its sides, whether logits or masks."""
+    unions = [
+        jnp.maximum(outputs[:, a], outputs[:, b])[:, None] for a, b in structures.unions.values()
+    ]
+    return jnp.concatenate([outputs, *unions], axis=1)
+
+
+def allowed_classes(targets: jax.Array, labelled: jax.Array, structures: Structures) -> jax.Array:
+    """Flattens the stack to the classes that each pixel may have, (N, outputs + 1, H, W).
+
+    A marked pixel takes the frontmost structure that marks it, or either side of a union. Any
+    other may be background, which is the last class, or a structure that is unlabelled.
+    """
+    count = len(structures.names)
+    known = labelled[:, :count, None, None]
+    marked = (targets[:, :count] > 0.5) & known
+    claims, open_ = list(marked.swapaxes(0, 1)), list(~known.swapaxes(0, 1))
+    depth = list(range(count))
+    for channel, sides in enumerate(structures.unions.values(), count):
+        has_union = labelled[:, channel, None, None]
+        rest = (targets[:, channel] > 0.5) & has_union & ~(claims[sides[0]] | claims[sides[1]])
+        for side in sides:
+            claims[side] |= rest & open_[side]
+            open_[side] &= ~has_union
+            depth[side] = max(sides)
+    front = jnp.stack([jnp.where(c, d, -1) for c, d in zip(claims, depth, strict=True)]).max(0)
+    classes = [
+        jnp.where(front < 0, open_[i], claims[i] & (front == depth[i])) for i in range(count)
+    ]
+    return jnp.stack([*classes, front < 0], axis=1)
+
+
+def _shares(allowed: jax.Array) -> jax.Array:
+    """Counts a pixel as background if it may be, and else splits it between its classes."""
+    background = allowed[:, -1:]
+    classes = jnp.concatenate([allowed[:, :-1] & ~background, background], axis=1)
+    return classes / classes.sum(1, keepdims=True)
+
+
+def median_frequency_weights(
+    batches: Iterable[tuple[np.ndarray, np.ndarray]], structures: Structures
+) -> np.ndarray:
+    """Eigen and Fergus's weights, median(f) / f, from batches of targets and `labelled`.
+
+    A class's f is its pixels over all the pixels of the films that show it.
+    """
+
+    @jax.jit
+    def areas(targets: jax.Array, labelled: jax.Array) -> jax.Array:
+        shares = _shares(allowed_classes(targets, labelled, structures)).mean((2, 3))
+        return shares * labelled.any(1, keepdims=True)
+
+    table = np.concatenate([np.asarray(areas(*batch)) for batch in batches], dtype=float)
+    shown = (table > 0).sum(0)
+    frequency = table.sum(0) / np.maximum(shown, 1)
+    median = np.median(frequency[shown > 0])
+    return (median / np.where(shown > 0, frequency, median)).astype(np.float32)

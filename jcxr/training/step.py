@@ -1,0 +1,89 @@
+"""The training and validation steps, as pure functions and mapped over devices."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+
+from jcxr.data.batch import Batch
+from jcxr.models.network import Variables
+from jcxr.training.devices import AXIS, deal
+from jcxr.training.task import Task
+
+
+class State(NamedTuple):
+    params: Any
+    batch_stats: Any
+    optimiser: Any
+
+    @property
+    def variables(self) -> Variables:
+        return {"params": self.params, "batch_stats": self.batch_stats}
+
+
+def initial_state(variables: Variables, optimiser: optax.GradientTransformation) -> State:
+    params = variables["params"]
+    return State(params, variables.get("batch_stats", {}), optimiser.init(params))
+
+
+def train_step(
+    state: State,
+    batch: Batch,
+    *,
+    module: nn.Module,
+    task: Task,
+    optimiser: optax.GradientTransformation,
+) -> tuple[State, dict[str, jax.Array]]:
+    """One update from this device's `batch` (parts, N, ...), whose parts go through in turn."""
+    parts = len(batch.image)
+
+    def objective(params: Any, batch_stats: Any, part: Batch) -> tuple[jax.Array, Any]:
+        variables = {"params": params, "batch_stats": batch_stats}
+        outputs, updated = module.apply(variables, part.image, mutable=["batch_stats"])
+        return task.loss(outputs, part).mean() / parts, updated.get("batch_stats", {})
+
+    def accumulate(carry: tuple[Any, Any], part: Batch) -> tuple[tuple[Any, Any], jax.Array]:
+        total, stats = carry
+        (loss, stats), grads = jax.value_and_grad(objective, has_aux=True)(
+            state.params, stats, part
+        )
+        return (optax.tree.add(total, grads), stats), loss
+
+    start = (optax.tree.zeros_like(state.params), state.batch_stats)
+    (grads, batch_stats), losses = lax.scan(accumulate, start, batch)
+    grads, loss = lax.pmean((grads, losses.sum()), AXIS)
+    updates, optimiser_state = optimiser.update(grads, state.optimiser, state.params)
+    state = State(optax.apply_updates(state.params, updates), batch_stats, optimiser_state)
+    return state, {"loss": loss, "gradient_norm": optax.tree.norm(grads)}
+
+
+def validation_step(
+    variables: Variables, batch: Batch, *, module: nn.Module, task: Task
+) -> dict[str, jax.Array]:
+    outputs: Any = module.apply(variables, batch.image)
+    loss = jnp.where(batch.labelled.any(1), task.loss(outputs, batch), jnp.nan)
+    return {"loss": loss, **task.metrics(outputs, batch)}
+
+
+def mapped_train_step(
+    module: nn.Module,
+    task: Task,
+    optimiser: optax.GradientTransformation,
+    devices: Sequence[jax.Device],
+) -> Any:
+    """`train_step` on batches (parts, devices, N, ...). It uses up the state that it is given."""
+    step = functools.partial(train_step, module=module, task=task, optimiser=optimiser)
+    return jax.pmap(step, AXIS, in_axes=(None, 1), out_axes=None, devices=devices, donate_argnums=0)
+
+
+def mapped_validation_step(
+    module: nn.Module, task: Task, devices: Sequence[jax.Device]
+) -> Callable[[Variables, Batch], dict[str, jax.Array]]:
+    step = functools.partial(validation_step, module=module, task=task)
+    mapped = jax.pmap(step, AXIS, in_axes=(None, 0), devices=devices)
+    return lambda variables, batch: mapped(variables, deal(batch, len(devices)))

@@ -1,0 +1,62 @@
+"""A task tells the trainer what to minimise, and how to judge a model on validation films."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+
+from jcxr.data.batch import Batch
+from jcxr.evaluation.overlap import overlap
+from jcxr.models.network import Network, channels_first
+from jcxr.training import losses
+
+# Each loss, and the activation that reads the logits that it trains.
+LOSSES = {"sigmoid_dice": "sigmoid", "balanced_softmax": "softmax"}
+
+
+class Task(Protocol):
+    def loss(self, outputs: jax.Array, batch: Batch) -> jax.Array:
+        """One value for each example."""
+
+    def metrics(self, outputs: jax.Array, batch: Batch) -> dict[str, jax.Array]:
+        """Values for each example, NaN where they do not apply."""
+
+    def score(self, means: dict[str, float]) -> float:
+        """One number, higher for a better model, from the mean `metrics` and mean "loss"."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Segmentation:
+    network: Network
+    criterion: Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
+
+    def loss(self, outputs: jax.Array, batch: Batch) -> jax.Array:
+        return self.criterion(
+            channels_first(outputs), batch.masks / jnp.float32(255), batch.labelled
+        )
+
+    def metrics(self, outputs: jax.Array, batch: Batch) -> dict[str, jax.Array]:
+        structures = self.network.structures
+        masks = self.network.decide(self.network.probabilities(outputs))
+        masks = losses.append_unions(masks, structures)
+        dice = jax.vmap(jax.vmap(overlap))(masks, batch.masks > 127)["dice"]
+        dice = jnp.where(batch.labelled, dice, jnp.nan)
+        return {f"dice/{name}": dice[:, i] for i, name in enumerate(structures.supervised)}
+
+    def score(self, means: dict[str, float]) -> float:
+        dice = [value for name, value in means.items() if name.startswith("dice/")]
+        return sum(dice) / len(dice) if dice else 1.0  # Nothing to find, and nothing marked.
+
+
+def segmentation(network: Network, loss: str, training_set: Iterable[Batch]) -> Segmentation:
+    """The task for one of `LOSSES`. `training_set` is read only if the loss weighs classes."""
+    structures = network.structures
+    if loss == "sigmoid_dice":
+        return Segmentation(network, functools.partial(losses.sigmoid_dice, structures=structures))
+    labels = ((batch.masks / 255, batch.labelled) for batch in training_set)
+    weights = losses.median_frequency_weights(labels, structures)
+    criterion = functools.partial(losses.balanced_softmax, structures=structures, weights=weights)
+    return Segmentation(network, criterion)

@@ -1,0 +1,54 @@
+"""A network, a task and an optimiser, compiled for the devices at hand."""
+
+from collections.abc import Iterable, Sequence
+
+import jax
+import numpy as np
+import optax
+
+from jcxr.data.batch import Batch
+from jcxr.models.layers import Layers
+from jcxr.models.network import Network, Variables
+from jcxr.training import step
+from jcxr.training.devices import AXIS, compute_dtype, deal, replicate
+from jcxr.training.step import State
+from jcxr.training.task import Task
+
+
+class Trainer:
+    """Each batch goes through in `parts`, whose gradients are summed before one update."""
+
+    def __init__(
+        self,
+        network: Network,
+        task: Task,
+        optimiser: optax.GradientTransformation,
+        devices: Sequence[jax.Device],
+        *,
+        precision: str = "auto",
+        parts: int = 1,
+    ) -> None:
+        self._task, self._optimiser, self._devices, self._parts = task, optimiser, devices, parts
+        dtype = compute_dtype(precision, devices[0].platform)
+        training = network.module(Layers(train=True, dtype=dtype, axis_name=AXIS))
+        self._train = step.mapped_train_step(training, task, optimiser, devices)
+        self._validate = step.mapped_validation_step(
+            network.module(Layers(dtype=dtype)), task, devices
+        )
+
+    def start(self, variables: Variables) -> State:
+        return jax.jit(step.initial_state, static_argnums=1)(variables, self._optimiser)
+
+    def place(self, state: State) -> State:
+        return replicate(state, self._devices)
+
+    def step(self, state: State, batch: Batch) -> tuple[State, dict[str, jax.Array]]:
+        """Uses up `state`, and returns before the work is done."""
+        return self._train(state, deal(batch, self._parts, len(self._devices)))
+
+    def validate(self, state: State, batches: Iterable[Batch]) -> dict[str, float]:
+        """The mean of each metric over the examples that it applies to, and their "score"."""
+        results = [jax.device_get(self._validate(state.variables, batch)) for batch in batches]
+        values = {name: np.concatenate([r[name] for r in results], None) for name in results[0]}
+        means = {name: float(np.nanmean(v)) for name, v in values.items() if not np.isnan(v).all()}
+        return {**means, "score": self._task.score(means)}

@@ -1,0 +1,45 @@
+"""Fine-tuning: starting from another model's weights, perhaps for other structures."""
+
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jcxr.errors import InputError
+from jcxr.inference.model_file import Model
+from jcxr.models.network import Network, Variables
+
+
+def check_fits(donor: Model, network: Network, size: int) -> None:
+    """Refuses a donor whose layers, the head aside, are not those of `network`."""
+
+    def body(network: Network) -> dict:
+        shapes = flatten_dict(network.shapes(size))
+        return {path: shape for path, shape in shapes.items() if not _is_head(path)}
+
+    if body(donor.network) != body(network):
+        ours = {"name": network.name, **network.options}
+        theirs = {"name": donor.network.name, **donor.network.options}
+        flags = [f"--config.model.{k}={v}" for k, v in theirs.items() if ours.get(k) != v]
+        raise InputError(
+            "The model given to --init is another network than the config's. "
+            f"Use the config that trained it, or add {' '.join(flags)}."
+        )
+
+
+def transfer(donor: Model, network: Network, fresh: Variables) -> Variables:
+    """The donor's variables. Outputs that it lacks keep their `fresh` channels of the head."""
+    given, theirs = flatten_dict(donor.variables), donor.network.outputs
+    variables = {}
+    for path, value in flatten_dict(fresh).items():
+        if not _is_head(path):
+            value = given[path]
+        elif path in given:
+            shared = np.array([name in theirs for name in network.outputs])
+            sources = [theirs.index(name) if name in theirs else 0 for name in network.outputs]
+            value = jnp.where(shared, given[path][..., sources], value)
+        variables[path] = value
+    return unflatten_dict(variables)
+
+
+def _is_head(path: tuple[str, ...]) -> bool:
+    return path[1].startswith("head")

@@ -1,0 +1,1 @@
+"""Whole jobs: train, evaluate, score, predict, check and export."""

@@ -1,0 +1,38 @@
+"""Find every fault in data sets, before any training."""
+
+import collections
+from collections.abc import Sequence
+from pathlib import Path
+
+from jcxr.data.case import SPLITS
+from jcxr.data.folder import list_datasets
+from jcxr.data.splits import split_cases
+from jcxr.data.survey import survey
+from jcxr.imaging.structures import in_order
+from jcxr.reporting.text import columns
+from jcxr.workflows.outcome import Outcome
+
+
+def check(folders: Sequence[Path], seed: int = 0) -> Outcome:
+    faults: list[str] = []
+    cases = list_datasets(folders, faults)
+    drawn = any(case.split is None for case in cases)
+    cases = split_cases(cases, survey(cases, faults), seed, faults)
+    names = in_order(name for case in cases for name in case.masks)
+    if not names:
+        faults.append(f"{folders[0]} has no masks. Put them in masks/<structure>/<id>.png.")
+    counted = {
+        "films": cases,
+        "patients": list({case.person: case for case in cases}.values()),
+        "reference CTRs": [case for case in cases if case.ctr],
+        **{f"{name} masks": [case for case in cases if name in case.masks] for name in names},
+    }
+    rows = [["", *SPLITS]]
+    for label, some in counted.items():
+        counts = collections.Counter(case.split for case in some)
+        rows.append([label, *(str(counts[split]) for split in SPLITS)])
+    lines = [columns(rows)]
+    if drawn and not faults:
+        lines.append(f"With no split column, patients are split from the seed ({seed}).")
+    lines.append(f"Faults: {len(faults)}." if faults else "No faults.")
+    return Outcome("\n".join(lines), faults)

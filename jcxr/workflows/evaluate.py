@@ -1,0 +1,50 @@
+"""Score a model on labelled films."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jcxr.data.case import Case
+from jcxr.data.folder import list_datasets, refuse
+from jcxr.errors import InputError
+from jcxr.evaluation.ctr import can_measure
+from jcxr.imaging.structures import Masks, in_order
+from jcxr.inference.loading import load
+from jcxr.inference.segmenter import Segmenter
+from jcxr.io.film import Film
+from jcxr.workflows import scoring
+from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.scoring import Options, Results
+from jcxr.workflows.selection import select
+
+
+def evaluate(model: Path, data: Sequence[Path], out: Path, options: Options) -> Outcome:
+    scoring.check_out(out)
+    faults: list[str] = []
+    cases = list_datasets(data, faults)
+    refuse(faults)
+    scoring.check_columns(cases, options.by)
+    segmenter, notes = load(model), list[str]()
+    cases = select(cases, options.split, segmenter.split_seed, notes)
+    results = run_segmenter(segmenter, cases, options)
+    results.notes += notes
+    return scoring.write_results(out, results, options)
+
+
+def run_segmenter(segmenter: Segmenter, cases: Sequence[Case], options: Options) -> Results:
+    """Scores the cases that have a mask, or a reference CTR, to compare with."""
+    names = segmenter.mask_names
+    usable = [case for case in cases if case.labelled & names or (case.ctr and can_measure(names))]
+    if not usable:
+        raise InputError(
+            f"No film of the split {options.split!r} has a mask of what the model outputs: "
+            f"{', '.join(in_order(names))}. Name the mask folders so."
+        )
+
+    def predict(case: Case, film: Film | None, truth: Masks) -> Masks:
+        assert film, "Data sets are listed from their images."
+        return segmenter.predict(film).masks
+
+    results = scoring.score_cases(usable, predict, options.tolerance)
+    if unlabelled := len(cases) - len(usable):
+        results.notes.append(f"{unlabelled} more films have no mask of what the model outputs.")
+    return results

@@ -1,0 +1,20 @@
+"""Write a run's best model as one file."""
+
+from pathlib import Path
+
+from jcxr.errors import InputError
+from jcxr.inference.model_file import read_model, to_bytes
+from jcxr.io.files import write_bytes
+from jcxr.workflows.outcome import Outcome
+
+
+def export(run: Path, file: Path) -> Outcome:
+    if file.suffix != ".safetensors":
+        raise InputError(f"jcxr cannot write {file}. End the file's name in .safetensors.")
+    content = to_bytes(read_model(run))
+    if file.exists() and file.read_bytes() != content:
+        raise InputError(
+            f"{file} exists and holds something else. Remove it, or choose a new name."
+        )
+    write_bytes(file, content)
+    return Outcome(f"Wrote {file} ({len(content) / 1e6:.1f} MB).")

@@ -1,0 +1,117 @@
+"""A run folder belongs to one config, one data set and one process at a time."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from jcxr.data.case import Case
+from jcxr.data.survey import Identity
+from jcxr.errors import InputError, bullets
+from jcxr.io.files import write_json, write_text
+
+FORMAT = 1
+RECORD = "run.json"
+
+_LOCK = ".lock"
+_MARKER = ".jcxr-run"  # Claims the folder before there is anything to record.
+_DATA = "data.jsonl"
+# These change no weight, so a resumed run may set them anew.
+_FREE_KEYS = ("train.log_every", "train.checkpoint_seconds")
+
+
+@contextlib.contextmanager
+def claim(workdir: Path) -> Iterator[None]:
+    """Holds `workdir`. The system releases the lock when the process ends, however it ends."""
+    ours = any((workdir / name).exists() for name in (_MARKER, RECORD))
+    if workdir.is_file() or (workdir.is_dir() and not ours and _holds_work(workdir)):
+        raise InputError(f"{workdir} exists and is not a run folder. Choose a new --workdir.")
+    workdir.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(workdir / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(
+            f"Another process is training in {workdir}. Wait for it, or choose another --workdir."
+        ) from None
+    try:
+        (workdir / _MARKER).touch()
+        yield
+    finally:
+        lock.release()
+
+
+def _holds_work(folder: Path) -> bool:
+    """A job's own output may be sent to the folder before it starts."""
+    names = [path.name for path in folder.iterdir() if path.name not in (_LOCK, "lost+found")]
+    return any(not name.endswith((".log", ".out", ".err")) for name in names)
+
+
+def check_settings(workdir: Path, settings: Mapping[str, Any]) -> None:
+    """Refuses settings other than those that the run began with."""
+    if not (workdir / RECORD).exists():
+        return
+    record = _parse(workdir / RECORD, json.loads)
+    if record["format"] > FORMAT:
+        raise InputError(f"{workdir} was written by a newer jcxr. Upgrade jcxr to go on with it.")
+    now = json.loads(json.dumps(settings))
+    changes = [
+        f"{key} was {old}, and is now {now.get(key)}"
+        for key, old in record["settings"].items()
+        if now.get(key) != old and key not in _FREE_KEYS
+    ]
+    _refuse(workdir, "other settings", changes)
+
+
+def record(
+    workdir: Path,
+    settings: Mapping[str, Any],
+    cases: Sequence[Case],
+    identities: Mapping[str, Identity],
+) -> None:
+    """Records a new run, or refuses data other than what an old one began with."""
+    now = {
+        case.id: {
+            "split": case.split,
+            "patient": case.patient,
+            "film": identities[case.id].film,
+            "masks": identities[case.id].masks,
+        }
+        for case in cases
+    }
+    if not (workdir / RECORD).exists():
+        write_text(
+            workdir / _DATA, "".join(json.dumps({"id": k, **v}) + "\n" for k, v in now.items())
+        )
+        write_json(workdir / RECORD, {"format": FORMAT, "settings": dict(settings)})
+        return
+    rows = _parse(workdir / _DATA, lambda text: [json.loads(line) for line in text.splitlines()])
+    old = {row.pop("id"): row for row in rows}
+    changes = [f"{name} is gone" for name in old if name not in now]
+    changes += [f"{name} is new" for name in now if name not in old]
+    changes += [
+        f"the {key} of {name} changed"
+        + (f" from {was} to {now[name][key]}" if key == "split" else "")
+        for name, row in old.items()
+        for key, was in row.items()
+        if name in now and now[name][key] != was
+    ]
+    _refuse(workdir, "other data", changes)
+
+
+def _parse(path: Path, parser: Any) -> Any:
+    try:
+        return parser(path.read_text())
+    except ValueError:
+        raise InputError(f"{path} is damaged. Restore it, or choose a new --workdir.") from None
+
+
+def _refuse(workdir: Path, what: str, changes: Sequence[str]) -> None:
+    if changes:
+        raise InputError(
+            f"{workdir} holds a run with {what}. Choose a new --workdir, or undo this:"
+            + bullets(changes)
+        )

@@ -1,0 +1,67 @@
+"""Score one folder of masks against another."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jcxr.data.case import Case, check_size
+from jcxr.data.folder import list_cases, list_masks, refuse
+from jcxr.errors import InputError
+from jcxr.imaging.structures import Masks, and_unions, in_order, pairs, with_unions
+from jcxr.io.files import require_folder
+from jcxr.io.film import Film
+from jcxr.io.masks import read_mask
+from jcxr.workflows import scoring
+from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.scoring import Options
+from jcxr.workflows.selection import select
+
+
+def score(predicted: Path, truth: Path, out: Path, options: Options, seed: int = 0) -> Outcome:
+    """A predicted mask that is missing or unreadable counts as empty, and as a failure."""
+    for folder in (predicted, truth):
+        require_folder(folder)
+        if not (folder / "masks").is_dir():
+            raise InputError(f"{folder} has no masks folder. Give the folder that holds masks/.")
+    scoring.check_out(out)
+    faults, notes = list[str](), list[str]()
+    cases, paths = list_cases(truth, faults), list_masks(predicted, faults)
+    refuse(faults)
+    scoring.check_columns(cases, options.by)
+    given = {name for masks in paths.values() for name in masks}
+    labelled = {name for case in cases for name in case.labelled}
+    shared = and_unions(given) & labelled
+    if unmatched := paths.keys() - {case.id for case in cases}:
+        notes.append(f"{len(unmatched)} predicted films, such as {min(unmatched)}, have no truth.")
+    if not shared or len(unmatched) == len(paths):
+        raise InputError(
+            f"{predicted} and {truth} share no mask. Give both the same masks/<structure>/<id>.png."
+        )
+    if absent := labelled - shared:
+        notes.append(f"Not predicted for any film, so not scored: {', '.join(in_order(absent))}.")
+    cases = [c for c in select(cases, options.split, seed, notes) if c.labelled & shared]
+    failures = []
+
+    def predict(case: Case, film: Film | None, true: Masks) -> Masks:
+        shape = next(iter(true.values())).shape
+        masks, ours = {name: np.zeros(shape, bool) for name in given}, paths.get(case.id, {})
+        for name, path in ours.items():
+            try:
+                mask = read_mask(path)
+                check_size(path, mask, next(iter(case.masks.values())), shape)
+                masks[name] = mask
+            except InputError as error:
+                failures.append(f"Scored as empty: {error}")
+        derived = pairs(given).keys() - ours.keys()
+        return with_unions({k: v for k, v in masks.items() if k not in derived})
+
+    results = scoring.score_cases(cases, predict, options.tolerance)
+    missing = [c.id for c in cases if (c.labelled & shared) - and_unions(paths.get(c.id, {}))]
+    if missing:
+        failures.append(
+            f"Scored as empty: {len(missing)} films, such as {missing[0]}, lack a mask in "
+            f"{predicted}. If only one split was predicted, give --split."
+        )
+    results.failures += sorted(failures)
+    results.notes += notes
+    return scoring.write_results(out, results, options)

@@ -1,0 +1,110 @@
+"""What `evaluate` and `score` share: scoring many cases, and writing the results."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from jcxr.data.case import Case, load_case
+from jcxr.errors import InputError, suggest
+from jcxr.evaluation import scoring
+from jcxr.evaluation.scoring import DEFAULT_TOLERANCE, CaseScores
+from jcxr.imaging.structures import Masks
+from jcxr.io.files import write_json, write_text
+from jcxr.io.film import Film
+from jcxr.io.tables import write_table
+from jcxr.parallel import map_films
+from jcxr.reporting import report
+from jcxr.reporting.gallery import Gallery
+from jcxr.reporting.text import summary_table
+from jcxr.workflows.outcome import Outcome
+
+Predictor = Callable[[Case, Film | None, Masks], Masks]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """`by` names columns of `cases.csv`; `tolerance` is surface Dice's, in the distances' unit."""
+
+    split: str = "test"
+    by: Sequence[str] = ()
+    tolerance: float = DEFAULT_TOLERANCE
+
+
+@dataclasses.dataclass
+class Results:
+    scores: list[CaseScores] = dataclasses.field(default_factory=list)
+    gallery: Gallery = dataclasses.field(default_factory=Gallery)
+    failures: list[str] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+def check_out(out: Path) -> None:
+    """Scores may replace earlier scores, but not the report of a run or of predictions."""
+    if out.is_file() or any((out / name).exists() for name in ("run.json", "results.csv")):
+        raise InputError(f"{out} holds other work, which this would overwrite. Choose a new --out.")
+
+
+def check_columns(cases: Sequence[Case], by: Sequence[str]) -> None:
+    columns = dict.fromkeys([*(column for case in cases for column in case.columns), "dataset"])
+    for column in by:
+        if column not in columns:
+            raise InputError(f"cases.csv has no column {column}. {suggest(column, columns)}")
+
+
+def score_cases(cases: Sequence[Case], predict: Predictor, tolerance: float) -> Results:
+    """A case whose film or true masks cannot be read is a failure, and the rest go on."""
+    results = Results()
+
+    def attempt(case: Case) -> tuple[CaseScores, Film | None, Masks, Masks] | str:
+        try:
+            film, truth = load_case(case)
+        except InputError as error:
+            return f"Not scored: {error}"
+        predicted = predict(case, film, truth)
+        spacing = film.spacing_mm if film else None
+        scores = scoring.score_case(case, predicted, truth, spacing_mm=spacing, tolerance=tolerance)
+        return scores, film, predicted, truth
+
+    for result in map_films(attempt, cases, "Scoring"):
+        if isinstance(result, str):
+            results.failures.append(result)
+        else:
+            results.scores.append(result[0])
+            results.gallery.consider(*result)
+    return results
+
+
+def write_results(
+    out: Path, results: Results, options: Options, training: report.TrainingRecord | None = None
+) -> Outcome:
+    scores = results.scores
+    several = len({score.case.dataset for score in scores}) > 1
+    by = list(dict.fromkeys([*options.by, *(["dataset"] if several else [])]))
+    summary: dict[str, Any] = {
+        "split": options.split,
+        "synthetic": any(score.case.synthetic for score in scores),
+        "surface_tolerance": options.tolerance,
+        **scoring.summarise(scores, by),
+        "notes": results.notes,
+        "failures": results.failures,
+    }
+    unit = summary["distance_unit"]
+    rows = [
+        {"id": score.case.id, "structure": name, **metrics, "distance_unit": unit}
+        for score in scores
+        for name, metrics in score.by_unit[unit].items()
+    ]
+    ratios = [
+        {"id": s.case.id, "ctr": s.ctr, "reference": s.reference_ctr, "absolute_error": s.ctr_error}
+        for s in scores
+        if s.reference_ctr is not None
+    ]
+    write_table(out / "scores.csv", ["id", "structure", *scoring.METRICS, "distance_unit"], rows)
+    write_table(out / "ctr.csv", ["id", "ctr", "reference", "absolute_error"], ratios)
+    write_json(out / "summary.json", summary)
+    write_text(
+        out / "report.html",
+        report.evaluation_page(summary, rows, ratios, results.gallery, training),
+    )
+    return Outcome(f"{summary_table(summary)}\nReport: {out / 'report.html'}", results.failures)

@@ -1,0 +1,139 @@
+"""Train, evaluate on the test split, and report."""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from jcxr import config as configs
+from jcxr import runtime
+from jcxr.config import values
+from jcxr.config.files import split_spec
+from jcxr.data.cache import Cache
+from jcxr.data.case import SPLITS
+from jcxr.data.phantoms.dataset import write_phantoms
+from jcxr.imaging.preprocessing import Preprocessing
+from jcxr.imaging.structures import Structures, canonical
+from jcxr.inference import model_file
+from jcxr.inference.loading import load
+from jcxr.inference.model_file import Model
+from jcxr.io.files import require_folder
+from jcxr.models.network import Variables
+from jcxr.reporting.report import TrainingRecord
+from jcxr.training import devices, loop, transfer
+from jcxr.training.logs import read_log
+from jcxr.workflows import evaluate, recipe, run_folder
+from jcxr.workflows.dataset import Dataset, prepare
+from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.scoring import Options, write_results
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    spec: str,
+    *,
+    data: Sequence[Path] = (),
+    workdir: Path | None = None,
+    structures: Sequence[str] = (),
+    init: Path | None = None,
+    overrides: Mapping[str, str] = {},
+) -> Outcome:
+    """Runs the config `spec`, or resumes it. With no `data`, it is a demonstration on phantoms."""
+    runtime.keep_freed_memory()
+    runtime.cache_compilations()
+    config = values.resolve(configs.load(*split_spec(spec)), overrides, demo=not data)
+    chosen = devices.choose(config.train.batch_size // config.train.accumulate)
+    donor = model_file.read_model(init) if init else None
+    outline = recipe.make_network(config, Structures(("lungs",)))
+    if donor:
+        transfer.check_fits(donor, outline, config.data.size)
+    for folder in data:
+        require_folder(folder)
+    workdir = workdir or _default_workdir(spec, data)
+    settings = _settings(config, structures, donor, demo=not data)
+    with run_folder.claim(workdir):
+        run_folder.check_settings(workdir, settings)
+        preprocessing = Preprocessing(**config.data)
+        dataset = prepare(
+            data or [_phantoms(config, workdir)],
+            structures,
+            Cache(workdir / "cache", preprocessing),
+            seed=config.seed,
+            learned=donor.network.structures.names if donor else (),
+        )
+        run_folder.record(workdir, settings, dataset.cases, dataset.identities)
+        network = recipe.make_network(config, dataset.structures)
+        synthetic = all(case.synthetic for case in dataset.split("train"))
+        synthetic &= donor is None or donor.synthetic
+
+        def keep(variables: Variables) -> None:
+            specks = config.predict.remove_specks
+            model = Model(network, variables, preprocessing, specks, synthetic, config.seed)
+            model_file.write_model(workdir / model_file.NAME_IN_RUN, model)
+
+        job = recipe.make_job(config, network, dataset, chosen, donor, keep)
+        hardware = f"{len(chosen)} x {chosen[0].device_kind}"
+        logger.info(
+            "%s %d steps on %s, in %s.", _describe(dataset), job.plan.steps, hardware, workdir
+        )
+        progress = loop.train(job, workdir)
+        shutil.rmtree(workdir / "cache")
+        facts = {
+            "Data": _describe(dataset),
+            "Training": f"{progress.step} steps in {progress.seconds / 60:.1f} min on {hardware}",
+            "Model": f"that of step {progress.best_step}",
+        }
+        return _test(workdir, dataset, TrainingRecord(facts, settings, read_log(workdir)))
+
+
+def _default_workdir(spec: str, data: Sequence[Path]) -> Path:
+    name, preset = split_spec(spec)
+    sets = "+".join(folder.resolve().name for folder in data) or "phantoms"
+    return Path("runs", "-".join(filter(None, (Path(name).stem, preset, sets))))
+
+
+def _settings(
+    config: ConfigDict, structures: Sequence[str], donor: Model | None, *, demo: bool
+) -> dict[str, Any]:
+    """All that, with the data, decides the weights."""
+    return {
+        "--data": "phantoms" if demo else "given",
+        "--structures": ",".join(Structures.of(map(canonical, structures)).names) or "all",
+        "--init": hashlib.sha256(model_file.to_bytes(donor)).hexdigest()[:16] if donor else "none",
+        **{k: v for k, v in values.flatten(config).items() if not k.startswith("demo.")},
+    }
+
+
+def _phantoms(config: ConfigDict, workdir: Path) -> Path:
+    logger.info(
+        "No --data: this is a short demonstration on %d synthetic phantoms, with a small network "
+        "at %d pixels. Its model is not meant for real films.",
+        config.demo.phantoms,
+        config.data.size,
+    )
+    folder = workdir / "phantoms"
+    if not folder.exists():
+        write_phantoms(folder, config.demo.phantoms, seed=config.seed)
+    return folder
+
+
+def _describe(dataset: Dataset) -> str:
+    counts = {split: len(dataset.split(split)) for split in SPLITS}
+    unused = len(dataset.cases) - sum(counts.values())
+    films = ", ".join(f"{count} {split}" for split, count in counts.items())
+    rest = f" ({unused} more have no such mask)" if unused else ""
+    return f"{', '.join(dataset.structures.names)}: {films} films{rest}."
+
+
+def _test(workdir: Path, dataset: Dataset, training: TrainingRecord) -> Outcome:
+    split = next(split for split in reversed(SPLITS) if dataset.split(split))
+    cases, options = [case for case in dataset.cases if case.split == split], Options(split)
+    results = evaluate.run_segmenter(load(workdir), cases, options)
+    if split != "test":
+        results.notes.append(f"The data has no test films. Scores on {split} flatter the model.")
+    return write_results(workdir, results, options, training)
