@@ -15,7 +15,10 @@ from pathlib import Path
 
 from worker import shape_flags
 
-# What jcxr does for itself. PyTorch gains from it too, so it runs both with and without.
+from jcxr.cli.huge_pages import TUNABLE
+
+# `jcxr train` sets the first for itself. PyTorch gains from either, so it is timed with each.
+HUGE_PAGES = {"GLIBC_TUNABLES": f"{TUNABLE}=1"}
 KEEP_MEMORY = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_MAX_": "0",
@@ -28,14 +31,20 @@ def take_steps(process, count):
     return json.loads(process.stdout.readline() or sys.exit(f"{process.args[1]} failed."))
 
 
+def take_turn(process):
+    take_steps(process, 3)  # A process that has stood idle finds its memory cold.
+    return take_steps(process, 4)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, parents=[shape_flags()])
     parser.add_argument("--torch-python", required=True, help="a Python that has torch")
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     contenders = {
-        "jcxr": (sys.executable, "step_jcxr.py", {}),
+        "jcxr": (sys.executable, "step_jcxr.py", HUGE_PAGES),
         "PyTorch": (args.torch_python, "step_torch.py", {}),
+        "PyTorch, huge pages": (args.torch_python, "step_torch.py", HUGE_PAGES),
         "PyTorch, memory kept": (args.torch_python, "step_torch.py", KEEP_MEMORY),
     }
     flags = [f"--{name}={getattr(args, name)}" for name in ("width", "size", "batch")]
@@ -51,7 +60,7 @@ def main():
     }
     counts = {take_steps(process, 4)["parameters"] for process in processes.values()}
     assert len(counts) == 1, f"The networks differ: {counts} parameters."
-    rounds = [{n: take_steps(p, 3) for n, p in processes.items()} for _ in range(args.rounds)]
+    rounds = [{n: take_turn(p) for n, p in processes.items()} for _ in range(args.rounds)]
     print(f"{counts.pop():,} parameters, batch {args.batch}, {args.size} pixels, float32")
     for name, process in processes.items():
         process.communicate()

@@ -4,7 +4,6 @@ import jax
 import numpy as np
 from worker import options, serve
 
-from jcxr import runtime
 from jcxr.data.batch import Batch
 from jcxr.imaging.structures import Structures
 from jcxr.models.network import Network
@@ -14,7 +13,6 @@ from jcxr.training.trainer import Trainer
 
 def main():
     args = options()
-    runtime.keep_freed_memory()
     chosen = devices.choose(args.batch)
     structures = Structures(("lungs", "heart", "clavicles"))
     network = Network(

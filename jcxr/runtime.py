@@ -1,27 +1,10 @@
 """Process-wide settings that make JAX fast. Whatever the user has set already is kept."""
 
 import contextlib
-import ctypes
-import functools
 import os
-import platform
 from pathlib import Path
 
 import jax
-
-# Parameters of glibc's mallopt.
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-
-
-@functools.cache
-def keep_freed_memory() -> None:
-    """Stops glibc from unmapping each step's buffers, only to fault them in again on the next."""
-    if platform.libc_ver()[0] != "glibc":
-        return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_ARENA_MAX, 1)
-    libc.mallopt(_M_MMAP_MAX, 0)
-    libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def cache_compilations() -> None:

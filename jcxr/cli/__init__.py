@@ -7,17 +7,27 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import NoReturn
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from jcxr.cli import arguments, commands
+from jcxr.cli.huge_pages import restart_with_huge_pages
 from jcxr.errors import InputError, Interrupted, JcxrError
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def start(*command: str) -> NoReturn:
+    """The entry point of a process. `command` goes before the process's own arguments."""
+    argv = [*command, *sys.argv[1:]]
+    if argv[:1] == ["train"]:
+        restart_with_huge_pages()
+    sys.exit(main(argv))
+
+
+def main(argv: Sequence[str]) -> int:
     """Returns 0 if done, 1 if some input failed or the job broke off, and 2 for a wrong call."""
     try:
-        args = arguments.parse(sys.argv[1:] if argv is None else argv)
+        args = arguments.parse(argv)
         with _messages():
             outcome = getattr(commands, args.command)(args)
     except JcxrError as error:

@@ -39,25 +39,27 @@ def _kernel_gradient(x: jax.Array, g: jax.Array, size: int) -> jax.Array:
     if size == 1:
         return jnp.tensordot(x, g, [(0, 1, 2)] * 2)[None, None]
     if x.shape[-1] > g.shape[-1]:
-        return _kernel_gradient(g, x, size)[::-1, ::-1].swapaxes(2, 3)
+        return winograd.adjoint(_kernel_gradient(g, x, size))
     products = _patches(x, size) @ g.reshape(len(g), -1, g.shape[-1])
     return products.sum(0).reshape(size, size, x.shape[-1], -1)
 
 
 def _cpu(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    if len(kernel) == 1:
+        return x @ kernel[0, 0]
     if _suits_winograd(kernel):
         return winograd.convolve(x, kernel)
     return plain(x, kernel)
 
 
-def _plain_gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array, jax.Array]:
-    return jax.vjp(plain, x, kernel)[1](g)
-
-
 def _cpu_gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array, jax.Array]:
     if _suits_winograd(kernel):
         return winograd.gradients(x, kernel, g)
-    return _plain_gradients(x, kernel, g)[0], _kernel_gradient(x, g, len(kernel))
+    return _cpu(g, winograd.adjoint(kernel)), _kernel_gradient(x, g, len(kernel))
+
+
+def _plain_gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return jax.vjp(plain, x, kernel)[1](g)
 
 
 @jax.custom_vjp

@@ -48,7 +48,7 @@ def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 def gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Gradients of `convolve` with respect to `x` and `kernel`, given the output's, `g`."""
-    planes = _to_planes(_adjoint(kernel))
+    planes = _to_planes(adjoint(kernel))
 
     def strip(total: jax.Array, g: jax.Array, x: jax.Array) -> tuple[jax.Array, jax.Array]:
         tiles = _to_tiles(_BT, g)
@@ -56,10 +56,11 @@ def gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array,
         return total, _from_tiles(tiles @ planes, x.shape[1])
 
     total, dx = _scan_strips(strip, jnp.zeros_like(planes), g, x, channels=max(kernel.shape[2:]))
-    return dx, _adjoint((_GG.T @ total.reshape(36, -1)).reshape(3, 3, *total.shape[1:]))
+    return dx, adjoint((_GG.T @ total.reshape(36, -1)).reshape(3, 3, *total.shape[1:]))
 
 
-def _adjoint(kernel: jax.Array) -> jax.Array:
+def adjoint(kernel: jax.Array) -> jax.Array:
+    """The kernel of the transposed convolution."""
     return kernel[::-1, ::-1].swapaxes(2, 3)
 
 

@@ -36,7 +36,7 @@ def balanced_softmax(
     """Cross-entropy, -w log(sum of p over the classes that the labels allow), w from `weights`."""
     allowed = allowed_classes(targets, labelled, structures)
     likelihood = jax.nn.logsumexp(logits, 1, where=allowed) - jax.nn.logsumexp(logits, 1)
-    weight = (_shares(allowed) * weights[:, None, None]).sum(1)
+    weight = sum(share * w for share, w in zip(_shares(allowed), weights, strict=True))
     return -(weight * likelihood).mean((1, 2))
 
 
@@ -73,11 +73,11 @@ def allowed_classes(targets: jax.Array, labelled: jax.Array, structures: Structu
     return jnp.stack([*classes, front < 0], axis=1)
 
 
-def _shares(allowed: jax.Array) -> jax.Array:
+def _shares(allowed: jax.Array) -> list[jax.Array]:
     """Counts a pixel as background if it may be, and else splits it between its classes."""
-    background = allowed[:, -1:]
-    classes = jnp.concatenate([allowed[:, :-1] & ~background, background], axis=1)
-    return classes / classes.sum(1, keepdims=True)
+    *structures, background = allowed.swapaxes(0, 1)
+    classes = [(x & ~background).astype(jnp.float32) for x in structures] + [background]
+    return [x / sum(classes) for x in classes]
 
 
 def median_frequency_weights(
@@ -90,7 +90,7 @@ def median_frequency_weights(
 
     @jax.jit
     def areas(targets: jax.Array, labelled: jax.Array) -> jax.Array:
-        shares = _shares(allowed_classes(targets, labelled, structures)).mean((2, 3))
+        shares = jnp.stack(_shares(allowed_classes(targets, labelled, structures)), 1).mean((2, 3))
         return shares * labelled.any(1, keepdims=True)
 
     table = np.concatenate([np.asarray(areas(*batch)) for batch in batches], dtype=float)

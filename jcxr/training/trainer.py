@@ -1,6 +1,7 @@
 """A network, a task and an optimiser, compiled for the devices at hand."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,6 +14,10 @@ from jcxr.training import step
 from jcxr.training.devices import AXIS, compute_dtype, deal, replicate
 from jcxr.training.step import State
 from jcxr.training.task import Task
+
+
+# The default schedule keeps more buffers alive so as to run more at once, for no gain here.
+_CPU_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 class Trainer:
@@ -35,6 +40,7 @@ class Trainer:
         self._validate = step.mapped_validation_step(
             network.module(Layers(dtype=dtype)), task, devices
         )
+        self._compiled: Any = None
 
     def start(self, variables: Variables) -> State:
         return jax.jit(step.initial_state, static_argnums=1)(variables, self._optimiser)
@@ -44,7 +50,11 @@ class Trainer:
 
     def step(self, state: State, batch: Batch) -> tuple[State, dict[str, jax.Array]]:
         """Uses up `state`, and returns before the work is done."""
-        return self._train(state, deal(batch, self._parts, len(self._devices)))
+        batch = deal(batch, self._parts, len(self._devices))
+        if self._compiled is None:
+            options = _CPU_OPTIONS if self._devices[0].platform == "cpu" else None
+            self._compiled = self._train.lower(state, batch).compile(options)
+        return self._compiled(state, batch)
 
     def validate(self, state: State, batches: Iterable[Batch]) -> dict[str, float]:
         """The mean of each metric over the examples that it applies to, and their "score"."""

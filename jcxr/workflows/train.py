@@ -44,7 +44,6 @@ def train(
     overrides: Mapping[str, str] = {},
 ) -> Outcome:
     """Runs the config `spec`, or resumes it. With no `data`, it is a demonstration on phantoms."""
-    runtime.keep_freed_memory()
     runtime.cache_compilations()
     config = values.resolve(configs.load(*split_spec(spec)), overrides, demo=not data)
     chosen = devices.choose(config.train.batch_size // config.train.accumulate)
