@@ -22,7 +22,12 @@ def get_config(preset: str = "") -> ConfigDict:
         config.augment.name = "translate_and_flip"
         config.loss = "balanced_softmax"
         config.optimiser.update(
-            learning_rate=0.0003, schedule="constant", epsilon=1e-6, weight_decay=0.0, clip_norm=6.0
+            name="adam",
+            learning_rate=0.0003,
+            schedule="constant",
+            epsilon=1e-6,
+            weight_decay=0.0,
+            clip_norm=6.0,
         )
         config.train.update(epochs=20, batch_size=17)
         config.predict.remove_specks = False

@@ -24,7 +24,8 @@ def defaults() -> ConfigDict:
             },
             "loss": "sigmoid_dice",
             "optimiser": {
-                "learning_rate": 0.003,
+                "name": "muon",
+                "learning_rate": 0.01,
                 "schedule": "warmup_cosine",
                 "epsilon": 1e-6,
                 "weight_decay": 0.05,

@@ -33,6 +33,14 @@ def list_datasets(folders: Sequence[Path], faults: list[str]) -> list[Case]:
     return cases
 
 
+def sound_datasets(folders: Sequence[Path]) -> list[Case]:
+    """`list_datasets`, for a job that cannot start on faulty folders."""
+    faults: list[str] = []
+    cases = list_datasets(folders, faults)
+    refuse(faults)
+    return cases
+
+
 def list_cases(folder: Path, faults: list[str]) -> list[Case]:
     """Lists a folder without decoding anything. Adds what is wrong to `faults`."""
     masks = list_masks(folder, faults)

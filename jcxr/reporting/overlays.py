@@ -16,8 +16,8 @@ from jcxr.io.film import Film
 
 # From Okabe and Ito's palette, which most colour-blind readers can tell apart.
 HIT, MISS, FALSE_MARK = "#0072b2", "#f0e442", "#d55e00"
-PREDICTED, REFERENCE = "#f0e442", "#56b4e9"
-_STRUCTURE_COLOURS = ("#56b4e9", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#0072b2")
+PREDICTED, REFERENCE = "#f0e442", "#0072b2"
+_STRUCTURE_COLOURS = ("#56b4e9", "#009e73", "#d55e00", "#cc79a7", "#e69f00")
 
 _SIDE = 448
 

@@ -35,7 +35,7 @@ class Log:
         kept = [row for row in read_log(workdir) if row["step"] <= step]
         write_text(self._path, "".join(json.dumps(row) + "\n" for row in kept))
         (workdir / "tensorboard").mkdir(exist_ok=True)
-        self._events = EventsWriter(str(workdir / "tensorboard" / "events"))
+        self._events = EventsWriter(str(workdir / "tensorboard" / "events"), f".{step:09}")
         self._write_event(step=step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, step: int, values: Mapping[str, float]) -> None:

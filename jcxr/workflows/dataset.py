@@ -2,11 +2,10 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 
 from jcxr.data.cache import Cache
 from jcxr.data.case import Case
-from jcxr.data.folder import list_datasets, refuse
+from jcxr.data.folder import refuse
 from jcxr.data.splits import split_cases
 from jcxr.data.survey import Identity, survey
 from jcxr.errors import InputError, suggest
@@ -27,7 +26,7 @@ class Dataset:
 
 
 def prepare(
-    folders: Sequence[Path],
+    cases: Sequence[Case],
     names: Sequence[str],
     cache: Cache,
     *,
@@ -37,19 +36,19 @@ def prepare(
     """Refuses data with any fault.
 
     Args:
-        names: the structures to train, or none for all that the folders label.
+        names: the structures to train, or none for all that the cases label.
         learned: what the starting model outputs, so that a union's label is enough to tune it.
     """
-    faults: list[str] = []
-    cases = list_datasets(folders, faults)
-    refuse(faults)
     offered = in_order(name for case in cases for name in case.labelled)
     if not offered:
-        raise InputError(f"{folders[0]} has no masks. Put them in masks/<structure>/<id>.png.")
+        raise InputError(
+            f"{cases[0].dataset} has no masks. Put them in masks/<structure>/<id>.png."
+        )
     structures = Structures.of(map(canonical, names) if names else offered)
     for name in structures.names:
         if name not in (*offered, *learned):
             raise InputError(f"The data has no masks of {name}. {suggest(name, offered)}")
+    faults: list[str] = []
     identities = survey(cases, faults, cache.add)
     cases = split_cases(cases, identities, seed, faults)
     refuse(faults)

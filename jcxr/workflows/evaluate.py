@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jcxr.data.case import Case
-from jcxr.data.folder import list_datasets, refuse
+from jcxr.data.folder import sound_datasets
 from jcxr.errors import InputError
 from jcxr.evaluation.ctr import can_measure
 from jcxr.imaging.structures import Masks, in_order
@@ -19,9 +19,7 @@ from jcxr.workflows.selection import select
 
 def evaluate(model: Path, data: Sequence[Path], out: Path, options: Options) -> Outcome:
     scoring.check_out(out)
-    faults: list[str] = []
-    cases = list_datasets(data, faults)
-    refuse(faults)
+    cases = sound_datasets(data)
     scoring.check_columns(cases, options.by)
     segmenter, notes = load(model), list[str]()
     cases = select(cases, options.split, segmenter.split_seed, notes)

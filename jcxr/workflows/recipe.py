@@ -78,7 +78,8 @@ def make_job(
 
 
 def make_optimiser(config: ConfigDict, steps: int) -> optax.GradientTransformation:
-    return optimisers.adam(
+    return optimisers.optimiser(
+        config.name,
         optimisers.SCHEDULES[config.schedule](config.learning_rate, steps),
         epsilon=config.epsilon,
         weight_decay=config.weight_decay,

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from jcxr.io.files import write_json, write_text
 
 FORMAT = 1
 RECORD = "run.json"
+CACHE = "cache"
 
 _LOCK = ".lock"
 _MARKER = ".jcxr-run"  # Claims the folder before there is anything to record.
@@ -41,6 +43,8 @@ def claim(workdir: Path) -> Iterator[None]:
         (workdir / _MARKER).touch()
         yield
     finally:
+        if (workdir / "report.html").exists():  # A finished run keeps no copy of the films.
+            shutil.rmtree(workdir / CACHE, ignore_errors=True)
         lock.release()
 
 

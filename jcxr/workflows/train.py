@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,13 @@ from jcxr.config import values
 from jcxr.config.files import split_spec
 from jcxr.data.cache import Cache
 from jcxr.data.case import SPLITS
+from jcxr.data.folder import sound_datasets
 from jcxr.data.phantoms.dataset import write_phantoms
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical
 from jcxr.inference import model_file
 from jcxr.inference.loading import load
 from jcxr.inference.model_file import Model
-from jcxr.io.files import require_folder
 from jcxr.models.network import Variables
 from jcxr.reporting.report import TrainingRecord
 from jcxr.training import devices, loop, transfer
@@ -51,17 +50,16 @@ def train(
     outline = recipe.make_network(config, Structures(("lungs",)))
     if donor:
         transfer.check_fits(donor, outline, config.data.size)
-    for folder in data:
-        require_folder(folder)
+    cases = sound_datasets(data)
     workdir = workdir or _default_workdir(spec, data)
     settings = _settings(config, structures, donor, demo=not data)
     with run_folder.claim(workdir):
         run_folder.check_settings(workdir, settings)
         preprocessing = Preprocessing(**config.data)
         dataset = prepare(
-            data or [_phantoms(config, workdir)],
+            cases or sound_datasets([_phantoms(config, workdir)]),
             structures,
-            Cache(workdir / "cache", preprocessing),
+            Cache(workdir / run_folder.CACHE, preprocessing),
             seed=config.seed,
             learned=donor.network.structures.names if donor else (),
         )
@@ -81,7 +79,6 @@ def train(
             "%s %d steps on %s, in %s.", _describe(dataset), job.plan.steps, hardware, workdir
         )
         progress = loop.train(job, workdir)
-        shutil.rmtree(workdir / "cache")
         facts = {
             "Data": _describe(dataset),
             "Training": f"{progress.step} steps in {progress.seconds / 60:.1f} min on {hardware}",

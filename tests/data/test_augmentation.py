@@ -1,0 +1,49 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jcxr.data.augmentation import RandomChanges, TranslateAndFlip
+from jcxr.data.cache import Record
+from tests.support import box
+
+LUNG = box(40, 55, 58, 66, (100, 100))
+RECORD = Record(LUNG.astype(np.float32), {"left_lung": LUNG * np.uint8(255)})
+
+
+def test_the_schedule_is_the_papers_four_stages():
+    def step(films, x=0, y=0, flip=False):
+        moved = [(np.roll(image, (y, x), (0, 1)), side) for image, side in films]
+        return [(image[:, ::-1], -side) for image, side in moved] if flip else moved
+
+    films, counts = [(LUNG, 1)], [124]
+    for stage in ({"x": 5, "y": -5}, {"flip": True}, {"x": -5, "y": 5, "flip": True}):
+        films = films + step(films, **stage)
+        counts.append(124 * len(films))
+    films = films + step(films, 10, 10, True) + films + step(films, -10, -10, True)
+    assert [*counts, 124 * TranslateAndFlip.variants] == [124, 248, 496, 992, 3968]
+    assert len(films) == TranslateAndFlip.variants
+    for variant, (expected, side) in enumerate(films):
+        image, masks = TranslateAndFlip()(RECORD, variant, None)
+        np.testing.assert_array_equal(image, expected)
+        np.testing.assert_array_equal(
+            masks["left_lung" if side > 0 else "right_lung"], 255 * expected
+        )
+
+
+@given(st.integers(0, 2**32))
+def test_random_geometry_moves_film_and_masks_together_and_keeps_sides(seed):
+    changes = RandomChanges(
+        10, 0.02, 0.1, 0.1, flip=0.5, gamma=0, contrast=0, brightness=0, noise=0
+    )
+    image, masks = changes(RECORD, 0, np.random.default_rng(seed))
+    ((name, mask),) = masks.items()
+    np.testing.assert_allclose(image, mask / 255, atol=0.005)
+    assert (np.argwhere(mask)[:, 1].mean() > 50) == (name == "left_lung")
+
+
+def test_intensity_changes_are_seeded_and_leave_masks_alone():
+    changes = RandomChanges(0, 0, 0, 0, 0, gamma=0.3, contrast=0.2, brightness=0.1, noise=0.02)
+    a, b, c = (changes(RECORD, 0, np.random.default_rng(seed)) for seed in (0, 0, 1))
+    np.testing.assert_array_equal(a.image, b.image)
+    assert np.abs(a.image - c.image).mean() > 0.005
+    np.testing.assert_array_equal(c.masks["left_lung"], RECORD.masks["left_lung"])

@@ -1,0 +1,62 @@
+import collections
+
+import numpy as np
+
+from jcxr.data import pipeline
+from jcxr.data.batch import as_example
+from jcxr.data.cache import Record
+from jcxr.imaging.structures import Structures
+
+SIDES = Structures(("left_lung", "right_lung", "heart"))
+MASK = np.ones((1, 3), np.uint8)
+
+
+def fetch(number):
+    return Record(np.full((1, 3), number, np.float32), {"heart": MASK})
+
+
+class Tag:
+    """Writes the film, the variant and a random number into the image."""
+
+    variants = 32
+
+    def __call__(self, record, variant, rng):
+        return record._replace(image=np.array([[record.image[0, 0], variant, rng.random()]]))
+
+
+def batches(seed=0, films=5, size=4):
+    return pipeline.training_batches(range(films), fetch, SIDES, Tag(), batch_size=size, seed=seed)
+
+
+def tags(some):
+    return np.concatenate([batch.image[:, 0, :, 0] for batch in pipeline.prefetch(some)])
+
+
+def test_an_epoch_shows_each_of_the_papers_3968_images_once():
+    seen = tags(batches(films=124, size=17)[:234])[:3968]
+    counts = collections.Counter(map(tuple, seen[:, :2].tolist()))
+    assert (len(counts), set(counts.values())) == (3968, {1})
+
+
+def test_a_batch_depends_on_the_seed_and_its_number_alone():
+    unbroken = tags(batches()[:100])
+    np.testing.assert_array_equal(tags(batches()[57:100]), unbroken[4 * 57 :])
+    assert len(set(unbroken[:, 2])) == 400
+    assert (unbroken[:160, 0] != unbroken[160:320, 0]).any()
+    assert (tags(batches(seed=1)[:100]) != unbroken).any()
+
+
+def test_ordered_batches_drop_no_case_and_count_none_twice():
+    first, last = pipeline.ordered_batches(range(5), fetch, SIDES, batch_size=4)
+    assert first.image[:, 0, 0, 0].tolist() == [0, 1, 2, 3]
+    assert last.image[0, 0, 0, 0] == 4
+    assert last.labelled.any(1).tolist() == [True, False, False, False]
+
+
+def test_a_union_supervises_only_where_a_side_is_unlabelled():
+    def labelled(*names):
+        return as_example(Record(MASK, dict.fromkeys(names, MASK)), SIDES).labelled.tolist()
+
+    assert labelled("lungs") == [False, False, False, True]
+    assert labelled("lungs", "left_lung") == [True, False, False, True]
+    assert labelled("lungs", "left_lung", "right_lung") == [True, True, False, False]

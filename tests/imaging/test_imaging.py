@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from jcxr.imaging import geometry
+from jcxr.imaging.contrast import stretch
+from jcxr.imaging.morphology import without_specks
+from jcxr.imaging.preprocessing import Preprocessing
+from jcxr.imaging.structures import Structures, canonical, mirrored, with_unions
+from tests.support import box, chest
+
+
+@pytest.mark.parametrize("shape", [(512, 512), (301, 733), (1000, 257)])
+def test_a_mask_comes_back_to_its_place_on_the_film(shape):
+    y, x = np.mgrid[: shape[0], : shape[1]] / np.array(shape)[:, None, None]
+    mask = (x - 0.35) ** 2 + (y - 0.6) ** 2 < 0.06
+    preprocessing = Preprocessing(128)
+    back = preprocessing.undo(preprocessing.mask(mask) / np.float32(255), shape) > 0.5
+    assert (back != mask).sum() < 0.005 * mask.sum()
+    np.testing.assert_allclose(np.argwhere(back).mean(0), np.argwhere(mask).mean(0), atol=0.1)
+
+
+def test_warp_moves_whole_pixels_exactly():
+    image = np.arange(16, dtype=np.float32).reshape(4, 4)
+    moved = geometry.warp(image, geometry.translation(1, -2))
+    assert moved.tolist() == [[0, 8, 9, 10], [0, 12, 13, 14], [0] * 4, [0] * 4]
+    turned = geometry.warp(image, geometry.about_centre(geometry.rotation(90), 4))
+    np.testing.assert_allclose(turned, np.rot90(image, -1), atol=1e-5)
+
+
+def test_stretch():
+    assert stretch(np.array([-30000, 0, 30000], np.int16)).tolist() == [0, 0.5, 1]
+    assert stretch(np.full(3, 7)).tolist() == [0, 0, 0]
+    assert stretch(np.r_[0:100, 10_000], 1)[[1, 50, 99, 100]].tolist() == [0, 0.5, 1, 1]
+
+
+def test_specks_go_and_a_small_second_lung_stays():
+    lungs = box(0, 20, 0, 10) | box(0, 5, 20, 26)
+    assert (without_specks(lungs | box(29, 31, 29, 31)) == lungs).all()
+
+
+def test_names():
+    assert canonical(" Left Lung") == canonical("left-lung") == "left_lung"
+    assert [mirrored(n) for n in ("left_lung", "right_rib_3", "heart", "left")] == [
+        "right_lung",
+        "left_rib_3",
+        "heart",
+        "left",
+    ]
+    structures = Structures.of(["nodule", "heart", "lungs", "right_lung", "left_lung"])
+    assert structures.names == ("left_lung", "right_lung", "heart", "nodule")
+    assert structures.unions == {"lungs": (0, 1)}
+
+
+def test_a_union_is_derived_only_where_none_is_given():
+    assert with_unions(chest())["lungs"].sum() == 2 * 20 * 8
+    assert with_unions(chest() | {"lungs": box(0, 1, 0, 1)})["lungs"].sum() == 1

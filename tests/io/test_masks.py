@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+from jcxr import InputError
+from jcxr.io.masks import read_mask, write_mask
+from tests.support import box, save
+
+
+def palette(indices, *colours):
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette([value for colour in colours for value in colour])
+    return image
+
+
+def channels(*planes):
+    return Image.fromarray(np.dstack(np.broadcast_arrays(*planes)).astype(np.uint8))
+
+
+def grey_edged(m):
+    rim, edge = ndimage.binary_dilation(m) & ~m, m & ~ndimage.binary_erosion(m)
+    return Image.fromarray((255 * m + 90 * rim - 80 * edge).astype(np.uint8))
+
+
+FORMS = {
+    "0/1": lambda m: Image.fromarray(m.astype(np.uint8)),
+    "0/255": lambda m: Image.fromarray(m * np.uint8(255)),
+    "16-bit 0/1": lambda m: Image.fromarray(m.astype(np.uint16)),
+    "16-bit": lambda m: Image.fromarray(m * np.uint16(65535)),
+    "1-bit": Image.fromarray,
+    "grey-edged": grey_edged,
+    "grey-edged palette": lambda m: grey_edged(m).quantize(),
+    "dark red palette": lambda m: palette(m, (0, 0, 0), (128, 0, 0)),
+    "coloured background": lambda m: palette(m, (68, 1, 84), (253, 231, 37)),
+    "white background": lambda m: palette(m, (255, 255, 255), (0, 0, 0)),
+    "all-black palette": lambda m: palette(m, (0, 0, 0), (0, 0, 0)),
+    "white is index 0": lambda m: palette(~m, (255, 255, 255), (0, 0, 0)),
+    "blue": lambda m: channels(0, 0, 200 * m),
+    "opaque alpha": lambda m: channels(255 * m, 255 * m, 255 * m, 255),
+    "grey and alpha": lambda m: channels(255 * m, 255),
+    "white, cut by alpha": lambda m: channels(255, 255, 255, 255 * m),
+    "black, cut by alpha": lambda m: channels(0, 0, 0, 255 * m),
+    "see-through red": lambda m: channels(255 * m, 0, 0, 100 * m),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("mask", [box(5, 20, 8, 30), box(0, 0, 0, 0)], ids=["marked", "empty"])
+def test_every_form_reads_the_same(form, mask, tmp_path):
+    FORMS[form](mask).save(tmp_path / "mask.png")
+    np.testing.assert_array_equal(read_mask(str(tmp_path / "mask.png")), mask)
+
+
+@pytest.mark.parametrize("levels", [(1, 2), (128, 255)])
+def test_a_label_map_is_refused(levels, tmp_path):
+    labels = levels[0] * box(2, 12, 2, 12) + levels[1] * box(15, 30, 15, 30)
+    with pytest.raises(InputError, match="several labels"):
+        read_mask(str(save(tmp_path / "mask.png", labels.astype(np.uint8))))
+
+
+def test_written_as_0_and_255(tmp_path):
+    write_mask(tmp_path / "new" / "mask.png", box(1, 3, 1, 3))
+    np.testing.assert_array_equal(Image.open(tmp_path / "new" / "mask.png"), 255 * box(1, 3, 1, 3))

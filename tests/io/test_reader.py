@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import jcxr
+from jcxr.io import film
+from tests.support import picture, save
+
+GREY = picture(0, (40, 56))
+
+
+def scrambled_palette(path):
+    order = np.random.default_rng(0).permutation(256).astype(np.uint8)
+    image = Image.fromarray(np.argsort(order).astype(np.uint8)[GREY])
+    image.putpalette(np.repeat(order, 3).tobytes())
+    image.save(path, "PNG")
+
+
+def rotated(path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    save(path, np.rot90(GREY), format="JPEG", quality=100, exif=exif)
+
+
+FORMS = {
+    "8-bit PNG": lambda p: save(p, GREY, format="PNG"),
+    "16-bit PNG": lambda p: save(p, GREY.astype(np.uint16) * 257, format="PNG"),
+    "12 bits in 16": lambda p: save(p, GREY.astype(np.uint16) * 16, format="PNG"),
+    "RGB": lambda p: save(p, np.dstack([GREY] * 3), format="PNG"),
+    "RGBA": lambda p: save(p, np.dstack([GREY] * 3 + [GREY * 0 + 255]), format="PNG"),
+    "palette": scrambled_palette,
+    "JPEG": lambda p: save(p, GREY, format="JPEG", quality=100),
+    "JPEG with EXIF rotation": rotated,
+    "16-bit TIFF": lambda p: tifffile.imwrite(p, GREY.astype(">u2") * 100, byteorder=">"),
+    "float TIFF": lambda p: tifffile.imwrite(p, GREY / np.float32(9) - 3),
+    "white-is-zero TIFF": lambda p: tifffile.imwrite(p, ~GREY, photometric="miniswhite"),
+    "16-bit white-is-zero TIFF": lambda p: tifffile.imwrite(
+        p, (~GREY).astype(np.uint16) * 257, photometric="miniswhite"
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_film(form, tmp_path):
+    FORMS[form](tmp_path / "no extension")
+    result = jcxr.read(tmp_path / "no extension")
+    assert result.pixels.dtype == np.float32
+    assert result.spacing_mm is None
+    np.testing.assert_allclose(result.pixels, GREY / 255, atol=0.012 if "JPEG" in form else 1e-6)
+
+
+def truncated(path):
+    path.write_bytes(save(path, GREY).read_bytes()[:300])
+
+
+@pytest.mark.parametrize(
+    ("write", "cause"),
+    [
+        (lambda p: None, "No such file"),
+        (lambda p: p.touch(), "is empty"),
+        (lambda p: p.write_text("a note"), "not a picture"),
+        (truncated, "truncated"),
+        (lambda p: tifffile.imwrite(p, np.stack([GREY] * 2)), "2 frames"),
+        (lambda p: tifffile.imwrite(p, np.full((4, 4), np.nan, np.float32)), "NaN"),
+    ],
+)
+def test_a_bad_file_is_named_with_the_cause(write, cause, tmp_path):
+    write(tmp_path / "film.png")
+    with pytest.raises(jcxr.InputError, match=f"film.png.*{cause}"):
+        jcxr.read(tmp_path / "film.png")
+
+
+def test_a_film_past_the_limit_is_refused_from_its_header(tmp_path, monkeypatch):
+    truncated(tmp_path / "film.png")
+    monkeypatch.setattr(film, "MAX_PIXELS", 2000)
+    with pytest.raises(jcxr.InputError, match="56x40 pixels, past the limit"):
+        jcxr.read(tmp_path / "film.png")

@@ -1,0 +1,71 @@
+"""Small builders that many tests share."""
+
+import csv
+import json
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+# A run of a few seconds.
+TINY = [
+    "--config=xraynet",
+    "--config.model.width=4",
+    "--config.data.size=32",
+    "--config.train.steps=120",
+    "--config.train.batch_size=2",
+    "--config.train.validate_every=40",
+    "--config.optimiser.learning_rate=0.02",
+    "--structures=left_lung,right_lung,heart",
+]
+
+
+def box(top, bottom, left, right, shape=(32, 32)):
+    mask = np.zeros(shape, bool)
+    mask[top:bottom, left:right] = True
+    return mask
+
+
+def chest():
+    """Masks whose CTR is 10 / 24."""
+    return {
+        "right_lung": box(4, 24, 4, 12),
+        "left_lung": box(4, 24, 20, 28),
+        "heart": box(14, 26, 12, 22),
+    }
+
+
+def picture(seed, shape=(32, 32)):
+    """A smooth uint8 picture that uses all its range."""
+    smooth = ndimage.gaussian_filter(np.random.default_rng(seed).random(shape), shape[0] / 10)
+    return np.rint(255 * (smooth - smooth.min()) / np.ptp(smooth)).astype(np.uint8)
+
+
+def save(path, array, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(array).save(path, **options)
+    return path
+
+
+def save_masks(folder, name, masks):
+    for structure, mask in masks.items():
+        save(folder / "masks" / structure / f"{name}.png", mask)
+
+
+def make_dataset(folder, count=4, table=None, seed=0):
+    """Cases c0, c1 and so on, each with the masks of `chest`."""
+    for index in range(count):
+        save(folder / "images" / f"c{index}.png", picture((seed, index)))
+        save_masks(folder, f"c{index}", chest())
+    if table:
+        (folder / "cases.csv").write_text(table, newline="")
+    return folder
+
+
+def rows_of(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def summary_of(folder):
+    return json.loads((folder / "summary.json").read_text())

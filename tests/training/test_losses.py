@@ -1,0 +1,63 @@
+import functools
+import math
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+from jcxr.imaging.structures import Structures
+from jcxr.training import losses
+
+STRUCTURES = Structures(("left_lung", "right_lung", "heart"))
+SIDES, UNION = np.array([[True, True, True, False]]), np.array([[False, False, False, True]])
+
+
+def row(*channels):
+    """One film, one pixel high."""
+    return np.array(channels, np.float32)[None, :, None]
+
+
+def test_sigmoid_dice_by_hand():
+    loss = losses.sigmoid_dice(
+        row([0, math.log(3)]), row([0, 1]), np.array([[True]]), structures=Structures(("heart",))
+    )
+    entropy, dice = -(math.log(0.5) + math.log(0.75)) / 2, (2 * 0.75 + 1) / (1.25 + 1 + 1)
+    assert loss.tolist() == pytest.approx([entropy + 1 - dice])
+
+
+def test_a_lungs_label_is_met_by_either_side_and_says_nothing_of_the_heart():
+    targets = row([0] * 3, [0] * 3, [1] * 3, [1, 1, 0])
+    loss = functools.partial(
+        losses.sigmoid_dice, targets=targets, labelled=UNION, structures=STRUCTURES
+    )
+    assert loss(row([20, -20, -20], [-20, 20, -20], [5, -5, 5]))[0] < 1e-6
+    assert loss(row([20, -20, 20], [-20, 20, -20], [5, -5, 5]))[0] > 1
+    gradient = jax.grad(lambda x: loss(x).sum())(row([1, 0, 1], [0, 1, 0], [1, 1, 1]))[0, :, 0]
+    assert np.sign(gradient).tolist() == [[-1, 0, 1], [0, -1, 0], [0, 0, 0]]
+
+
+def test_balanced_softmax_is_weighted_cross_entropy_with_the_heart_in_front():
+    logits = np.random.default_rng(0).standard_normal((1, 4, 1, 5), np.float32)
+    targets = row([1, 0, 1, 0, 0], [0, 1, 0, 0, 0], [0, 0, 1, 1, 0], [0] * 5)
+    labels, weights = np.array([0, 1, 2, 2, 3]), np.array([1, 2, 3, 0.5], np.float32)
+    entropy = optax.softmax_cross_entropy_with_integer_labels(logits[0, :, 0].T, labels)
+    loss = losses.balanced_softmax(logits, targets, SIDES, structures=STRUCTURES, weights=weights)
+    assert loss[0] == pytest.approx((weights[labels] * entropy).mean())
+
+
+def test_a_softmax_never_takes_an_unlabelled_structure_for_background():
+    allowed = losses.allowed_classes(row([0, 0], [0, 0], [1, 1], [1, 0]), UNION, STRUCTURES)
+    in_lungs, outside = np.asarray(allowed)[0, :, 0].T.tolist()
+    assert in_lungs == [True, True, False, False]
+    assert outside == [False, False, True, True]
+
+
+def test_median_frequency_weights_by_hand():
+    """Lungs have 6 of 20 pixels, the heart 1 of its one film's 10, and the background 13 of 20."""
+    first = row([1] * 4 + [0] * 6, [0] * 9 + [1])
+    second = row([1] * 2 + [0] * 8, [0] * 10)
+    labelled = np.ones((1, 2), bool)
+    batches = [(first, labelled), (second, labelled), (second, ~labelled)]
+    weights = losses.median_frequency_weights(batches, Structures(("lungs", "heart")))
+    assert weights.tolist() == pytest.approx([1, 0.3 / 0.1, 0.3 / 0.65])
