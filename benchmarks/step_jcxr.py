@@ -24,7 +24,7 @@ def main():
         masks=rng.integers(256, size=(args.batch, 3, args.size, args.size), dtype=np.uint8),
         labelled=np.ones((args.batch, 3), bool),
     )
-    adam = optimisers.optimiser("adam", lambda _: 3e-4, epsilon=1e-6, weight_decay=0, clip_norm=6)
+    adam = optimisers.adam(lambda _: 3e-4, epsilon=1e-6, weight_decay=0, clip_norm=6)
     trainer = Trainer(
         network, task.segmentation(network, "balanced_softmax", [batch]), adam, chosen
     )

@@ -22,7 +22,6 @@ def get_config(preset: str = "") -> ConfigDict:
         config.augment.name = "translate_and_flip"
         config.loss = "balanced_softmax"
         config.optimiser.update(
-            name="adam",
             learning_rate=0.0003,
             schedule="constant",
             epsilon=1e-6,
@@ -30,6 +29,6 @@ def get_config(preset: str = "") -> ConfigDict:
             clip_norm=6.0,
         )
         config.train.update(epochs=20, batch_size=17)
-        config.predict.remove_specks = False
+        config.predict.update(average_shifts=False, remove_specks=False)
         config.demo.train.batch_size = 4
     return config

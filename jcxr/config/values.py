@@ -12,7 +12,7 @@ from jcxr.data.augmentation import AUGMENTATIONS
 from jcxr.errors import InputError, suggest
 from jcxr.imaging.preprocessing import MAX_SIZE
 from jcxr.training.devices import PRECISIONS
-from jcxr.training.optimisers import OPTIMISERS, SCHEDULES
+from jcxr.training.optimisers import SCHEDULES
 from jcxr.training.task import LOSSES
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -25,7 +25,6 @@ _PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
 _CHOICES: dict[str, Collection[str]] = {
     "augment.name": AUGMENTATIONS,
     "loss": LOSSES,
-    "optimiser.name": OPTIMISERS,
     "optimiser.schedule": SCHEDULES,
     "train.precision": PRECISIONS,
 }

@@ -6,8 +6,10 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from jcxr.data.cache import Record
-from jcxr.imaging.geometry import about_centre, rotation, scaling, translation, warp
+from jcxr.imaging.geometry import about_centre, resize, rotation, scaling, translation, warp
 from jcxr.imaging.structures import mirrored
+
+_NODES = 6
 
 
 class Augmentation(Protocol):
@@ -59,10 +61,12 @@ class RandomChanges:
         shift: as a share of the film's side.
         zoom: the logarithm of the magnification.
         aspect: the logarithm of a further stretch of one axis against the other.
+        elastic: how far each node of a coarse grid moves, as a share of the side.
         flip: the chance of a mirror image.
         gamma: the logarithm of the exponent applied to grey levels.
         contrast: the logarithm of their gain.
         brightness: added to them.
+        shading: added to them too, but varying smoothly over the film.
         noise: the largest standard deviation of Gaussian noise.
     """
 
@@ -71,10 +75,12 @@ class RandomChanges:
     shift: float
     zoom: float
     aspect: float
+    elastic: float
     flip: float
     gamma: float
     contrast: float
     brightness: float
+    shading: float
     noise: float
 
     def __call__(self, record: Record, variant: int, rng: np.random.Generator) -> Record:
@@ -89,18 +95,21 @@ class RandomChanges:
             @ rotation(draw(self.degrees))
             @ scaling(side * np.exp(zoom + aspect), np.exp(zoom - aspect))
         )
-        image, masks = move(record, about_centre(matrix, size))
+        bends = size * self.elastic * rng.uniform(-1, 1, (_NODES, _NODES, 2))
+        image, masks = move(record, about_centre(matrix, size), bends)
         image = image ** np.float32(np.exp(draw(self.gamma)))
         image = (image - 0.5) * np.exp(draw(self.contrast)) + 0.5 + draw(self.brightness)
+        shade = self.shading * rng.uniform(-1, 1, (_NODES, _NODES))
+        image += resize(shade.astype(np.float32), image.shape)
         image += rng.uniform(0, self.noise) * rng.standard_normal(image.shape, np.float32)
         return Record(image.astype(np.float32), masks)
 
 
-def move(record: Record, matrix: np.ndarray) -> Record:
+def move(record: Record, matrix: np.ndarray, bends: np.ndarray | None = None) -> Record:
     """Warps a film and its masks together. A mirror image swaps left and right."""
-    flipped = np.linalg.det(matrix) < 0
-    masks = {mirrored(n) if flipped else n: warp(mask, matrix) for n, mask in record.masks.items()}
-    return Record(warp(record.image, matrix), masks)
+    image, *masks = warp([record.image, *record.masks.values()], matrix, bends)
+    names = map(mirrored, record.masks) if np.linalg.det(matrix) < 0 else record.masks
+    return Record(image, dict(zip(names, masks, strict=True)))
 
 
 AUGMENTATIONS: dict[str, type[Augmentation]] = {

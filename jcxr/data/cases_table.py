@@ -22,10 +22,13 @@ def describe(path: Path, cases: Mapping[str, Case], faults: list[str]) -> list[C
     columns = list(next(iter(table.values()), {}))
     _refuse_near_names(path, columns)
     described, lines = dict(cases), dict[str, int]()
+    has_films = any(case.image for case in cases.values())
     for line, row in table.items():
         name = row["id"].replace("\\", "/")
         name = name if name in cases else picture_id(name)
         try:
+            if name not in cases and not has_films:  # An unlabelled film, beside masks alone.
+                continue
             if name not in cases:
                 raise InputError(f"there is no film {row['id']!r}. Add it, or remove the row.")
             if lines.setdefault(name, line) != line:

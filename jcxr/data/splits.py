@@ -13,7 +13,7 @@ from jcxr.data.case import Case
 from jcxr.data.survey import THUMBNAIL, Identity
 
 _TEST_SHARE, _VAL_SHARE = 0.2, 0.1
-_SAME_PICTURE = 0.01  # The distance between thumbnails; see docs/data.md.
+_SAME_PICTURE = 0.025  # The distance between thumbnails; see docs/data.md.
 
 
 def split_cases(

@@ -19,6 +19,20 @@ FORMAT = 1
 NAME_IN_RUN = "model.safetensors"
 
 
+@dataclasses.dataclass(frozen=True)
+class Inference:
+    """Steps after training that make masks steadier.
+
+    Attributes:
+        average_shifts: take the mean of four slightly shifted views, since pooling makes the
+            output depend on where the film lies on its grid.
+        remove_specks: see `Segmenter`.
+    """
+
+    average_shifts: bool
+    remove_specks: bool
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
     """A network with its weights, and what goes before and after it. See also `Segmenter`."""
@@ -26,7 +40,7 @@ class Model:
     network: Network
     variables: Variables
     preprocessing: Preprocessing
-    remove_specks: bool
+    inference: Inference
     synthetic: bool
     split_seed: int
 
@@ -39,7 +53,7 @@ def to_bytes(model: Model) -> bytes:
         "structures": model.network.structures.names,
         "activation": model.network.activation,
         "preprocessing": dataclasses.asdict(model.preprocessing),
-        "remove_specks": model.remove_specks,
+        "inference": dataclasses.asdict(model.inference),
         "synthetic": model.synthetic,
         "split_seed": model.split_seed,
     }
@@ -90,7 +104,7 @@ def _read(path: Path) -> Model:
         network,
         variables,
         preprocessing,
-        about["remove_specks"],
+        Inference(**about["inference"]),
         about["synthetic"],
         about["split_seed"],
     )

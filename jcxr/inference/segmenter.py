@@ -10,6 +10,8 @@ from jcxr.imaging.morphology import without_specks
 from jcxr.imaging.structures import ANATOMY, and_unions, with_unions
 from jcxr.io.film import Film
 
+_LEAST_CTR = 0.2
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Prediction:
@@ -71,4 +73,7 @@ class Segmenter(abc.ABC):
         measurement = ctr.measure(masks)
         if ctr.can_measure(masks) and not measurement and not flags:
             flags.append("The heart does not lie between the lungs.")
+        if measurement and measurement.ctr < _LEAST_CTR:
+            flags.append("The heart that was found is too narrow to be one.")
+            measurement = None
         return Prediction(masks, measurement, tuple(flags))

@@ -62,8 +62,16 @@ def train(job: Job, workdir: Path) -> Progress:
             return progress
         if restored:
             logger.info("Resuming from step %d.", progress.step)
-        with contextlib.closing(Log(workdir, progress.step)) as log:
-            return _run(job, job.trainer.place(state), progress, checkpoints, log)
+        try:
+            with contextlib.closing(Log(workdir, progress.step)) as log:
+                return _run(job, job.trainer.place(state), progress, checkpoints, log)
+        except jax.errors.JaxRuntimeError as error:
+            if "out of memory" not in str(error).lower():
+                raise
+            raise JcxrError(
+                "A step does not fit in memory. Train in a new --workdir with a higher "
+                "--config.train.accumulate or a lower --config.data.size."
+            ) from None
 
 
 def _run(

@@ -22,7 +22,24 @@ def sigmoid_dice(
     entropy = optax.sigmoid_binary_cross_entropy(logits, targets).mean((2, 3))
     p = jax.nn.sigmoid(logits)
     dice = (2 * (p * targets).sum((2, 3)) + 1) / ((p + targets).sum((2, 3)) + 1)
-    return jnp.where(labelled, entropy + 1 - dice, 0).sum(1) / jnp.maximum(labelled.sum(1), 1)
+    return _mean_of_labelled(entropy + 1 - dice, labelled)
+
+
+def sigmoid_dice_width(
+    logits: jax.Array, targets: jax.Array, labelled: jax.Array, *, structures: Structures
+) -> jax.Array:
+    """`sigmoid_dice`, plus the cross-entropy of whether each column holds the structure.
+
+    A thin spur hardly changes Dice, but it changes a width, and so the CTR.
+    """
+    columns = append_unions(logits.max(2), structures)
+    widths = optax.sigmoid_binary_cross_entropy(columns, targets.max(2)).mean(2)
+    areas = sigmoid_dice(logits, targets, labelled, structures=structures)
+    return areas + _mean_of_labelled(widths, labelled)
+
+
+def _mean_of_labelled(values: jax.Array, labelled: jax.Array) -> jax.Array:
+    return jnp.where(labelled, values, 0).sum(1) / jnp.maximum(labelled.sum(1), 1)
 
 
 def balanced_softmax(

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,12 @@ from jcxr.evaluation.overlap import overlap
 from jcxr.models.network import Network, channels_first
 from jcxr.training import losses
 
-# Each loss, and the activation that reads the logits that it trains.
-LOSSES = {"sigmoid_dice": "sigmoid", "balanced_softmax": "softmax"}
+# Each loss, after the activation that reads the logits that it trains.
+LOSSES: dict[str, tuple[str, Callable[..., jax.Array]]] = {
+    "sigmoid_dice": ("sigmoid", losses.sigmoid_dice),
+    "sigmoid_dice_width": ("sigmoid", losses.sigmoid_dice_width),
+    "balanced_softmax": ("softmax", losses.balanced_softmax),
+}
 
 
 class Task(Protocol):
@@ -53,10 +57,9 @@ class Segmentation:
 
 def segmentation(network: Network, loss: str, training_set: Iterable[Batch]) -> Segmentation:
     """The task for one of `LOSSES`. `training_set` is read only if the loss weighs classes."""
-    structures = network.structures
-    if loss == "sigmoid_dice":
-        return Segmentation(network, functools.partial(losses.sigmoid_dice, structures=structures))
-    labels = ((batch.masks / 255, batch.labelled) for batch in training_set)
-    weights = losses.median_frequency_weights(labels, structures)
-    criterion = functools.partial(losses.balanced_softmax, structures=structures, weights=weights)
-    return Segmentation(network, criterion)
+    activation, criterion = LOSSES[loss]
+    options: dict[str, Any] = {"structures": network.structures}
+    if activation == "softmax":
+        labels = ((batch.masks / 255, batch.labelled) for batch in training_set)
+        options["weights"] = losses.median_frequency_weights(labels, network.structures)
+    return Segmentation(network, functools.partial(criterion, **options))

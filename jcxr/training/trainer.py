@@ -15,7 +15,6 @@ from jcxr.training.devices import AXIS, compute_dtype, deal, replicate
 from jcxr.training.step import State
 from jcxr.training.task import Task
 
-
 # The default schedule keeps more buffers alive so as to run more at once, for no gain here.
 _CPU_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 

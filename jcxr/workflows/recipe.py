@@ -26,7 +26,7 @@ _VALIDATIONS = 10
 
 def make_network(config: ConfigDict, structures: Structures) -> Network:
     options = config.model.to_dict()
-    network = Network(options.pop("name"), options, structures, task.LOSSES[config.loss])
+    network = Network(options.pop("name"), options, structures, task.LOSSES[config.loss][0])
     if options.get("rectify_logits") and network.activation != "softmax":
         raise InputError(f"{config.loss} needs negative logits. Set model.rectify_logits to false.")
     try:
@@ -78,8 +78,7 @@ def make_job(
 
 
 def make_optimiser(config: ConfigDict, steps: int) -> optax.GradientTransformation:
-    return optimisers.optimiser(
-        config.name,
+    return optimisers.adam(
         optimisers.SCHEDULES[config.schedule](config.learning_rate, steps),
         epsilon=config.epsilon,
         weight_decay=config.weight_decay,
@@ -89,7 +88,7 @@ def make_optimiser(config: ConfigDict, steps: int) -> optax.GradientTransformati
 
 def make_plan(config: ConfigDict, films: int, variants: int) -> Plan:
     """`steps` if set, else `epochs`, else a length that grows as the root of the data's size."""
-    shown = config.epochs * films * variants or 800 * math.sqrt(max(films, 50))
+    shown = config.epochs * films * variants or 1000 * math.sqrt(max(films, 50))
     steps = config.steps or math.ceil(shown / config.batch_size)
     validate_every = config.validate_every or max(math.ceil(steps / _VALIDATIONS), 10)
     return Plan(steps, config.log_every, validate_every, config.checkpoint_seconds)

@@ -20,7 +20,7 @@ from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical
 from jcxr.inference import model_file
 from jcxr.inference.loading import load
-from jcxr.inference.model_file import Model
+from jcxr.inference.model_file import Inference, Model
 from jcxr.models.network import Variables
 from jcxr.reporting.report import TrainingRecord
 from jcxr.training import devices, loop, transfer
@@ -69,8 +69,8 @@ def train(
         synthetic &= donor is None or donor.synthetic
 
         def keep(variables: Variables) -> None:
-            specks = config.predict.remove_specks
-            model = Model(network, variables, preprocessing, specks, synthetic, config.seed)
+            inference = Inference(**config.predict)
+            model = Model(network, variables, preprocessing, inference, synthetic, config.seed)
             model_file.write_model(workdir / model_file.NAME_IN_RUN, model)
 
         job = recipe.make_job(config, network, dataset, chosen, donor, keep)

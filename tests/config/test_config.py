@@ -23,7 +23,6 @@ def test_the_paper_preset_has_the_papers_values(name, width):
         "data.size": 350,
         "train.batch_size": 17,
         "optimiser.learning_rate": 0.0003,
-        "optimiser.name": "adam",
         "optimiser.schedule": "constant",
         "optimiser.clip_norm": 6,
         "optimiser.epsilon": 1e-6,

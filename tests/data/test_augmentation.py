@@ -33,7 +33,7 @@ def test_the_schedule_is_the_papers_four_stages():
 @given(st.integers(0, 2**32))
 def test_random_geometry_moves_film_and_masks_together_and_keeps_sides(seed):
     changes = RandomChanges(
-        10, 0.02, 0.1, 0.1, flip=0.5, gamma=0, contrast=0, brightness=0, noise=0
+        10, 0.02, 0.1, 0.1, 0.02, flip=0.5, gamma=0, contrast=0, brightness=0, shading=0, noise=0
     )
     image, masks = changes(RECORD, 0, np.random.default_rng(seed))
     ((name, mask),) = masks.items()
@@ -42,7 +42,9 @@ def test_random_geometry_moves_film_and_masks_together_and_keeps_sides(seed):
 
 
 def test_intensity_changes_are_seeded_and_leave_masks_alone():
-    changes = RandomChanges(0, 0, 0, 0, 0, gamma=0.3, contrast=0.2, brightness=0.1, noise=0.02)
+    changes = RandomChanges(
+        *[0] * 6, gamma=0.3, contrast=0.2, brightness=0.1, shading=0.1, noise=0.02
+    )
     a, b, c = (changes(RECORD, 0, np.random.default_rng(seed)) for seed in (0, 0, 1))
     np.testing.assert_array_equal(a.image, b.image)
     assert np.abs(a.image - c.image).mean() > 0.005

@@ -69,7 +69,7 @@ def test_layers_match_the_papers_tables():
 
 
 def test_parameter_totals():
-    """The tables sum to 9,587,788, which the paper cuts to 9.5 M. It gives 2.39 M for half width."""
+    """The paper cuts its tables' sum to 9.5 M, and gives 2.39 M for half the width."""
     norms = 2 * (128 + 256 + 512 + 1024) + 1024 + 3 * 512 + 3 * 256 + 3 * 128 + 8
     convolutions = sum(row[2] for layers in TABLES.values() for row in layers.values()) + 2308
     assert count(trace(64)[0]) == convolutions + norms == 9_587_788

@@ -26,6 +26,16 @@ def test_sigmoid_dice_by_hand():
     assert loss.tolist() == pytest.approx([entropy + 1 - dice])
 
 
+def test_the_width_term_judges_each_column_by_its_strongest_pixel():
+    logits = np.log([[[[3, 1], [1 / 9, 1 / 9]]]], dtype=np.float32)
+    arrays = logits, np.array([[[[0, 0], [1, 0]]]], np.float32), np.array([[True]])
+    without, with_width = (
+        loss(*arrays, structures=Structures(("heart",)))[0]
+        for loss in (losses.sigmoid_dice, losses.sigmoid_dice_width)
+    )
+    assert with_width - without == pytest.approx(-(math.log(0.75) + math.log(0.5)) / 2)
+
+
 def test_a_lungs_label_is_met_by_either_side_and_says_nothing_of_the_heart():
     targets = row([0] * 3, [0] * 3, [1] * 3, [1, 1, 0])
     loss = functools.partial(

@@ -88,7 +88,7 @@ def test_devices_take_equal_shares(films, count):
 
 def test_adam_clips_by_the_global_norm_and_decays_kernels_alone():
     """(30, 40) is clipped to (3.6, 4.8), and Adam's first step is -rate * g / (|g| + epsilon)."""
-    adam = optimisers.optimiser("adam", lambda _: 0.1, epsilon=1.2, weight_decay=0.5, clip_norm=6)
+    adam = optimisers.adam(lambda _: 0.1, epsilon=1.2, weight_decay=0.5, clip_norm=6)
     params = {"kernel": jnp.full((1, 1), 2.0), "bias": jnp.full(1, 2.0)}
     grads = {"kernel": jnp.full((1, 1), 30.0), "bias": jnp.full(1, 40.0)}
     updates, _ = adam.update(grads, adam.init(params), params)

@@ -1,4 +1,5 @@
 import math
+import shutil
 
 import pytest
 
@@ -64,3 +65,11 @@ def test_millimetres_only_if_every_film_has_a_spacing(score, tmp_path):
 
 def test_an_unknown_column_is_refused(score):
     assert "Did you mean site?" in score("--by", "sit").err
+
+
+def test_masks_alone_can_be_scored(score, tmp_path):
+    shutil.rmtree(tmp_path / "truth/images")
+    for path in tmp_path.glob("truth/masks/*/c3.png"):
+        path.unlink()
+    assert score().status == 0
+    assert summary_of(tmp_path / "out")["structures"]["lungs"]["dice"]["n"] == 3

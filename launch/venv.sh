@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Runs a command in this checkout's own environment, which it first makes or updates if it must.
+#   launch/venv.sh python -m jcxr.main --config configs/xraynet.py
+# PYTHON chooses the interpreter (3.11 or newer), and JCXR_VENV the folder.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+venv=${JCXR_VENV:-$root/.venv}
+
+if ! cmp -s "$root/pyproject.toml" "$venv/installed.toml"; then
+  echo "Installing jcxr into $venv" >&2
+  "${PYTHON:-python3}" -m venv "$venv"
+  "$venv/bin/python" -m pip install --quiet --editable "${root}[test]" >&2
+  cp "$root/pyproject.toml" "$venv/installed.toml"
+fi
+
+PATH="$venv/bin:$PATH" exec "$@"
