@@ -48,10 +48,11 @@ def make_job(
     val = val[:: math.ceil(len(val) / config.train.validation_films) or 1]
     augmentation = _augmentation(config.augment)
     plan = make_plan(config.train, len(train), augmentation.variants)
-    sources: dict[str, Any] = {"fetch": dataset.cache.get, "structures": dataset.structures}
+    fetch, structures = dataset.cache.get, dataset.structures
     in_order = functools.partial(
         pipeline.ordered_batches,
-        **sources,
+        fetch=fetch,
+        structures=structures,
         batch_size=config.train.batch_size // config.train.accumulate,
     )
     trainer = Trainer(
@@ -69,8 +70,9 @@ def make_job(
 
     batches = pipeline.training_batches(
         train,
-        **sources,
-        augmentation=augmentation,
+        fetch,
+        structures,
+        augmentation,
         batch_size=config.train.batch_size,
         seed=config.seed,
     )
