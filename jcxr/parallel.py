@@ -24,8 +24,11 @@ def threads() -> int:
     return min(cores(), _MAX_THREADS)
 
 
-def progress_bar(label: str, unit: str, total: int, done: int = 0) -> tqdm:
-    """Shows the time left: live on a terminal, and seldom enough for a log file elsewhere."""
+def progress_bar(label: str, unit: str, total: int, *, done: int = 0, brief: bool = False) -> tqdm:
+    """Shows the time left: live on a terminal, and seldom enough for a log file elsewhere.
+
+    A `brief` job's bar appears only if the job lasts.
+    """
     pause = 0.2 if sys.stderr.isatty() else 10
     return tqdm(
         desc=label,
@@ -33,7 +36,7 @@ def progress_bar(label: str, unit: str, total: int, done: int = 0) -> tqdm:
         total=total,
         initial=done,
         leave=False,
-        delay=pause,
+        delay=pause if brief else 0,
         mininterval=pause,
         maxinterval=60,
         smoothing=0.1,
@@ -42,7 +45,7 @@ def progress_bar(label: str, unit: str, total: int, done: int = 0) -> tqdm:
 
 def map_films(function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
     """`map` on threads, under a progress bar, and never more than a few results ahead."""
-    bar = progress_bar(label, "film", len(items))
+    bar = progress_bar(label, "film", len(items), brief=True)
     pool = ThreadPoolExecutor(threads())
     ahead: collections.deque[Future[R]] = collections.deque()
     try:

@@ -19,7 +19,7 @@ from jcxr.errors import InputError, Interrupted, JcxrError
 def start(*command: str) -> NoReturn:
     """The entry point of a process. `command` goes before the process's own arguments."""
     argv = [*command, *sys.argv[1:]]
-    if argv[:1] == ["train"]:
+    if argv[:1] in (["train"], ["predict"], ["evaluate"]):
         restart_with_huge_pages()
     sys.exit(main(argv))
 

@@ -1,4 +1,4 @@
-"""Huge pages for training.
+"""Huge pages for the commands that run a network.
 
 Each step on a CPU maps a few hundred megabytes afresh, and in pages of 4 kB the faults take a third
 of its time. glibc asks for pages of 2 MB instead if a variable says so when the process starts.

@@ -19,7 +19,9 @@ _PATIENT_COLUMNS = ("patientid", "subject", "subjectid")
 def describe(path: Path, cases: Mapping[str, Case], faults: list[str]) -> list[Case]:
     """Completes `cases`, given by id, from their rows. Adds what is wrong to `faults`."""
     table = read_table(path)
-    columns = list(next(iter(table.values()), {}))
+    if not table:
+        raise InputError(f"{path} has a header and no rows. Fill it in, or remove it.")
+    columns = list(next(iter(table.values())))
     _refuse_near_names(path, columns)
     described, lines = dict(cases), dict[str, int]()
     has_films = any(case.image for case in cases.values())

@@ -19,6 +19,8 @@ def loss_curves(log: Rows) -> str:
     _curve(axes, log, "train/loss", "training")
     _curve(axes, log, "val/loss", "validation", marker="o")
     axes.set_yscale("log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("{x:g}")
     return _encode(axes)
 
 

@@ -1,6 +1,7 @@
 """Orbax checkpoints: the latest and the best. Each is written whole or not at all."""
 
-import shutil
+import os
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from orbax.checkpoint import checkpoint_managers as policies
 
 from jcxr.errors import JcxrError
 from jcxr.training.step import State
+
+_SPARE_BYTES = 8_000_000
 
 
 class Progress(NamedTuple):
@@ -40,21 +43,20 @@ class Checkpoints:
 
     def save(self, state: State, progress: Progress) -> None:
         """`state` is on the host, so that it can be restored on any number of devices."""
-        size = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state))
-        if (free := shutil.disk_usage(self._folder).free) < size:
-            raise self._failure(
-                f"the disk is full: {size / 1e6:.0f} MB needed, {free / 1e6:.0f} MB free"
-            )
         items = ocp.args.Composite(
             state=ocp.args.StandardSave(state), progress=ocp.args.JsonSave(progress._asdict())
         )
         rank = progress.step if progress.step == progress.best_step else -1
         try:
+            self._require_room(state)
             saved = self._manager.save(
                 progress.step, args=items, metrics={"rank": rank}, force=True
             )
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            raise self._failure(_cause(error)) from None
+            raise JcxrError(
+                f"No checkpoint could be written to {self._folder} ({_cause(error)}). The last "
+                "good one stays. Free some space, then run the same command to resume."
+            ) from None
         assert saved, "Orbax skips a step that it holds already."
 
     def restore(self, template: State) -> tuple[State, Progress] | None:
@@ -80,13 +82,15 @@ class Checkpoints:
     def close(self) -> None:
         self._manager.close()
 
-    def _failure(self, cause: str) -> JcxrError:
-        return JcxrError(
-            f"No checkpoint could be written to {self._folder} ({cause}). The last good one stays. "
-            "Free some space, then run the same command to resume."
-        )
+    def _require_room(self, state: State) -> None:
+        """Meets a full disk or quota before Orbax does, whose threads would each print a trace."""
+        if hasattr(os, "posix_fallocate"):
+            size = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state))
+            with tempfile.TemporaryFile(dir=self._folder) as probe:
+                os.posix_fallocate(probe.fileno(), 0, size + _SPARE_BYTES)
 
 
 def _cause(error: BaseException) -> str:
     """The message, less the source locations that TensorStore appends."""
-    return str(error).partition(" [")[0].partition("\n")[0][-200:]
+    message = getattr(error, "strerror", None) or str(error)
+    return message.partition(" [")[0].partition("\n")[0][-200:]

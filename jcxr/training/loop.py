@@ -83,7 +83,7 @@ def _run(
     with (
         interrupts.deferred() as signals,
         contextlib.closing(prefetch(job.batches[progress.step : plan.steps])) as batches,
-        progress_bar("Training", "step", plan.steps, progress.step) as bar,
+        progress_bar("Training", "step", plan.steps, done=progress.step) as bar,
     ):
         for step in range(progress.step + 1, plan.steps + 1):
             asked = time.monotonic()

@@ -32,6 +32,7 @@ def test_tables_as_people_save_them(table, tmp_path):
     ("table", "fault"),
     [
         ("name,split\nc0,train", "no column named id"),
+        ("id,split\n", "no rows"),
         ("id,split\nc0,trian", "line 2: the split is 'trian'"),
         ("id,split\nc0,", "line 2: the split is ''"),
         ("id,ctr\nc0,45", "line 2: the ctr is '45'"),
