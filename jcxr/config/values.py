@@ -51,11 +51,13 @@ def flatten(config: ConfigDict) -> dict[str, Any]:
 
 def resolve(config: ConfigDict, overrides: Mapping[str, str], *, demo: bool) -> ConfigDict:
     """Applies the demonstration's values if asked to, then `overrides`, and checks the result."""
+    changes = {key: _parse(config, key, text) for key, text in overrides.items()}
+    config.update_from_flattened_dict(changes)  # Some may be the demonstration's own.
     if demo:
         config.update({key: value for key, value in config.demo.items() if key != "phantoms"})
     if "train.epochs" in overrides:
         config.train.steps = 0
-    config.update_from_flattened_dict({k: _parse(config, k, text) for k, text in overrides.items()})
+    config.update_from_flattened_dict(changes)
     _check(flatten(config))
     return config
 

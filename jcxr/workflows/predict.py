@@ -28,8 +28,8 @@ def predict(model: Path, paths: Sequence[Path], out: Path) -> Outcome:
     inputs = find_inputs(paths, out)
     _check_out(out, inputs)
     segmenter = load(model)
-    for name in inputs if (out / "masks").exists() else ():
-        for folder in (out / "masks").iterdir():
+    for folder in out.glob("masks/*/"):  # Or a film that fails now would keep its old masks.
+        for name in inputs:
             (folder / f"{name}.png").unlink(missing_ok=True)
     # Claims the folder, so that the same command is accepted after an interruption.
     write_table(out / "results.csv", _COLUMNS, ({"id": k, "file": v} for k, v in inputs.items()))
@@ -45,10 +45,9 @@ def predict(model: Path, paths: Sequence[Path], out: Path) -> Outcome:
         for structure, mask in prediction.masks.items():
             write_mask(out / "masks" / structure / f"{name}.png", mask)
         row |= _describe(film, prediction, segmenter)
-        wanted = shown[row["status"]] < _PICTURES
-        return row, overlays.outlines(
-            film, prediction.masks, prediction.measurement
-        ) if wanted else None
+        if shown[row["status"]] >= _PICTURES:
+            return row, None
+        return row, overlays.outlines(film, prediction.masks, prediction.measurement)
 
     for row, picture in map_films(segment, list(inputs), "Segmenting"):
         rows.append(row)

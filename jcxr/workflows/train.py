@@ -98,7 +98,7 @@ def _settings(
 ) -> dict[str, Any]:
     """All that, with the data, decides the weights."""
     return {
-        "--data": "phantoms" if demo else "given",
+        "--data": f"{config.demo.phantoms} phantoms" if demo else "given",
         "--structures": ",".join(Structures.of(map(canonical, structures)).names) or "all",
         "--init": hashlib.sha256(model_file.to_bytes(donor)).hexdigest()[:16] if donor else "none",
         **{k: v for k, v in values.flatten(config).items() if not k.startswith("demo.")},

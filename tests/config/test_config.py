@@ -38,6 +38,7 @@ def test_flags_are_typed_and_win_over_the_demonstration():
     config = resolve(load("xraynet"), flags, demo=True)
     assert (config.train.steps, config.predict.remove_specks) == (7, False)
     assert config.optimiser.learning_rate == 1.0
+    assert resolve(load("xraynet"), {"demo.train.steps": "9"}, demo=True).train.steps == 9
 
 
 def test_a_preset_follows_the_last_colon():

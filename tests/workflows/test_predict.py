@@ -42,6 +42,15 @@ def test_a_mixed_folder(run, films, jcxr_cli):
         np.testing.assert_array_equal(Image.open(out / "masks" / name / "ward/a.png"), 255 * mask)
 
 
+def test_a_film_that_fails_later_loses_its_old_masks(run, films, tmp_path, jcxr_cli):
+    call = "predict", films / "ward", "--model", run, "--out", tmp_path / "out"
+    assert jcxr_cli(*call).status == 0
+    (films / "ward/a.png").write_text("oops")
+    (tmp_path / "out/masks/.DS_Store").touch()
+    assert "not a picture" in jcxr_cli(*call).err
+    assert not list(tmp_path.glob("out/masks/*/*.png"))
+
+
 def test_labels_and_other_films_results_are_not_overwritten(
     run, films, phantoms, tmp_path, jcxr_cli
 ):
