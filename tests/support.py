@@ -12,9 +12,9 @@ TINY = [
     "--config=xraynet",
     "--config.model.width=4",
     "--config.data.size=32",
-    "--config.train.steps=120",
+    "--config.train.steps=300",
     "--config.train.batch_size=2",
-    "--config.train.validate_every=40",
+    "--config.train.validate_every=100",
     "--config.optimiser.learning_rate=0.02",
     "--structures=left_lung,right_lung,heart",
 ]

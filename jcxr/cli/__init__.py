@@ -21,7 +21,14 @@ def start(*command: str) -> NoReturn:
     argv = [*command, *sys.argv[1:]]
     if argv[:1] in (["train"], ["predict"], ["evaluate"]):
         restart_with_huge_pages()
+    sys.unraisablehook = _ignore_stragglers
     sys.exit(main(argv))
+
+
+def _ignore_stragglers(failure: "sys.UnraisableHookArgs") -> None:
+    """When a checkpoint fails, each of its pending reads or writes would print a trace too."""
+    if str(failure.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(failure)
 
 
 def main(argv: Sequence[str]) -> int:

@@ -19,7 +19,7 @@ def start(phantoms):
     processes = []
 
     def call(workdir, *flags):
-        words = [*TINY, "--config.train.steps=400", f"--data={phantoms}", f"--workdir={workdir}"]
+        words = [*TINY, "--config.train.steps=800", f"--data={phantoms}", f"--workdir={workdir}"]
         command = [sys.executable, "-m", "jcxr.main", *words, *flags]
         processes.append(
             subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
@@ -51,12 +51,12 @@ def test_after_kills_ctrl_c_and_a_full_disk_the_weights_are_those_of_an_unbroken
     finish(start(unbroken), 0)
 
     process = start(broken)
-    wait_for(process, broken, 80)  # Its checkpoint is about to be written.
+    wait_for(process, broken, 200)  # Its checkpoint is about to be written.
     process.kill()
     process.wait()
 
     process = start(broken)
-    wait_for(process, broken, 130)
+    wait_for(process, broken, 250)
     process.send_signal(signal.SIGINT)
     assert "Stopped and saved at step" in finish(process, 130)
 

@@ -26,8 +26,8 @@ def test_it_learns_and_leaves_a_whole_run_folder(run):
     assert (summary["split"], summary["cases"], summary["synthetic"]) == ("test", 4, True)
     assert summary["structures"]["lungs"]["dice"]["mean"] > 0.85
     assert summary["structures"]["heart"]["dice"]["mean"] > 0.7
-    assert [row["step"] for row in read_log(run) if "val/score" in row] == [40, 80, 120]
-    assert (run / "checkpoints" / "120").is_dir()
+    assert [row["step"] for row in read_log(run) if "val/score" in row] == [100, 200, 300]
+    assert (run / "checkpoints" / "300").is_dir()
     assert not (run / "cache").exists()
 
 
@@ -89,15 +89,15 @@ def test_a_nan_stops_the_run_and_the_last_good_checkpoint_stays(run, train, tmp_
 
     def poisoned(self, state, batch):
         return step(
-            self, state, batch._replace(image=batch.image * (np.nan if next(calls) > 44 else 1))
+            self, state, batch._replace(image=batch.image * (np.nan if next(calls) > 104 else 1))
         )
 
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "step", poisoned)
         result = train(tmp_path)
     assert result.status == 1
-    assert "NaN or infinite by step 50. The checkpoint of step 40 stays." in result.err
-    assert "Resuming from step 40" in train(tmp_path).err
+    assert "NaN or infinite by step 110. The checkpoint of step 100 stays." in result.err
+    assert "Resuming from step 100" in train(tmp_path).err
     assert (tmp_path / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
 
 
@@ -113,7 +113,7 @@ def test_the_model_file_holds_the_best_model_not_the_last(train, tmp_path, monke
     np.testing.assert_array_equal(
         read_model(tmp_path).variables["params"]["head"]["bias"], biases[1]
     )
-    assert {path.name for path in (tmp_path / "checkpoints").iterdir()} == {"80", "120"}
+    assert {path.name for path in (tmp_path / "checkpoints").iterdir()} == {"200", "300"}
 
 
 def test_fine_tuning_to_a_new_structure_keeps_what_was_learned(run, train, tmp_path):
