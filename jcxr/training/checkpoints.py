@@ -93,4 +93,4 @@ class Checkpoints:
 def _cause(error: BaseException) -> str:
     """The message, less the source locations that TensorStore appends."""
     message = getattr(error, "strerror", None) or str(error)
-    return message.partition(" [")[0].partition("\n")[0][-200:]
+    return message.partition(" [")[0].partition("\n")[0]
