@@ -24,6 +24,13 @@ def threads() -> int:
     return min(cores(), _MAX_THREADS)
 
 
+def in_background(function: Callable[[], R]) -> Future[R]:
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(function)
+    pool.shutdown(wait=False)
+    return future
+
+
 def progress_bar(label: str, unit: str, total: int, *, done: int = 0, brief: bool = False) -> tqdm:
     """Shows the time left: live on a terminal, and seldom enough for a log file elsewhere.
 

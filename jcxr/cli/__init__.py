@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import logging
 import signal
 import sys
@@ -22,7 +23,10 @@ def start(*command: str) -> NoReturn:
     if argv[:1] in (["train"], ["predict"], ["evaluate"]):
         restart_with_huge_pages()
     sys.unraisablehook = _ignore_stragglers
-    sys.exit(main(argv))
+    gc.set_threshold(20_000)  # Importing and tracing make many objects, and little garbage.
+    status = main(argv)
+    gc.freeze()  # Or Python would spend a third of a second on them as it leaves.
+    sys.exit(status)
 
 
 def _ignore_stragglers(failure: "sys.UnraisableHookArgs") -> None:

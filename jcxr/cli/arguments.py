@@ -64,7 +64,7 @@ def _train(parser: _Parser) -> None:
     """Train a model, evaluate it on the test split and write a report. Run it again to resume."""
     parser.epilog = "Any value of the config can be set, as in --config.train.steps=500."
     add = parser.add_argument
-    add("--config", required=True, metavar="NAME[:PRESET]", help="a file, or xraynet or xraynet2")
+    add("--config", required=True, metavar="NAME[:PRESET]", help="a file, or a name: try compact")
     _data(parser, "without one, a demonstration on phantoms", default=[])
     add("--structures", type=_names, default=[], metavar="A,B", help="default: all in the data")
     add("--workdir", type=Path, metavar="RUN", help="default: runs/<config>-<data>")

@@ -26,6 +26,7 @@ def defaults() -> ConfigDict:
             },
             "loss": "sigmoid_dice_width",
             "optimiser": {
+                "name": "adam",
                 "learning_rate": 0.003,
                 "schedule": "warmup_cosine",
                 "epsilon": 1e-6,
@@ -37,6 +38,8 @@ def defaults() -> ConfigDict:
                 "epochs": 0,
                 "batch_size": 4,
                 "accumulate": 1,
+                "max_repeats": 4,
+                "edge_weight": 0.0,
                 "precision": "auto",
                 "validate_every": 0,
                 "validation_films": 500,

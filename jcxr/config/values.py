@@ -12,7 +12,7 @@ from jcxr.data.augmentation import AUGMENTATIONS
 from jcxr.errors import InputError, suggest
 from jcxr.imaging.preprocessing import MAX_SIZE
 from jcxr.training.devices import PRECISIONS
-from jcxr.training.optimisers import SCHEDULES
+from jcxr.training.optimisers import OPTIMISERS, SCHEDULES
 from jcxr.training.task import LOSSES
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -25,6 +25,7 @@ _PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
 _CHOICES: dict[str, Collection[str]] = {
     "augment.name": AUGMENTATIONS,
     "loss": LOSSES,
+    "optimiser.name": OPTIMISERS,
     "optimiser.schedule": SCHEDULES,
     "train.precision": PRECISIONS,
 }
@@ -35,12 +36,14 @@ _RANGES = {
     "data.clip_percent": (0, 49),
     "augment.flip": (0, 1),
     "demo.phantoms": (3, math.inf),
+    "model.fold": (1, 64),
+    "model.levels": (1, 10),
     "model.width": (1, math.inf),
     "optimiser.clip_norm": (1e-9, math.inf),
     "train.accumulate": (1, math.inf),
     "train.batch_size": (1, math.inf),
     "train.log_every": (1, math.inf),
-    "train.validation_films": (1, math.inf),
+    "train.max_repeats": (1, 1000),
 }
 
 

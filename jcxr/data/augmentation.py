@@ -6,24 +6,28 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from jcxr.data.cache import Record
-from jcxr.imaging.geometry import about_centre, resize, rotation, scaling, translation, warp
+from jcxr.data.changes import Changes
+from jcxr.imaging.geometry import about_centre, rotation, scaling, shift, translation
 from jcxr.imaging.structures import mirrored
 
 _NODES = 6
+
+# A record, and what the device has still to do to it.
+Augmented = tuple[Record, Changes | None]
 
 
 class Augmentation(Protocol):
     variants: ClassVar[int]
 
-    def __call__(self, record: Record, variant: int, rng: np.random.Generator) -> Record: ...
+    def __call__(self, record: Record, variant: int, rng: np.random.Generator) -> Augmented: ...
 
 
 @dataclasses.dataclass(frozen=True)
 class Unchanged:
     variants: ClassVar[int] = 1
 
-    def __call__(self, record: Record, variant: int, rng: np.random.Generator) -> Record:
-        return record
+    def __call__(self, record: Record, variant: int, rng: np.random.Generator) -> Augmented:
+        return record, None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,20 +40,16 @@ class TranslateAndFlip:
 
     variants: ClassVar[int] = 32
 
-    def __call__(self, record: Record, variant: int, rng: np.random.Generator) -> Record:
-        flip = about_centre(scaling(-1, 1), len(record.image))
+    def __call__(self, record: Record, variant: int, rng: np.random.Generator) -> Augmented:
         last = -10 if variant & 16 else 10
-        stages = (
-            translation(5, -5),
-            flip,
-            flip @ translation(-5, 5),
-            flip @ translation(last, last),
-        )
-        matrix = np.eye(3)
-        for bit, stage in enumerate(stages):
+        stages = ((5, -5, False), (0, 0, True), (-5, 5, True), (last, last, True))
+        right, down, flipped = 0, 0, False
+        for bit, (x, y, flip) in enumerate(stages):
             if variant >> bit & 1:
-                matrix = stage @ matrix
-        return move(record, matrix)
+                right, down, flipped = -right - x if flip else right + x, down + y, flipped ^ flip
+        image, masks = mirror(record) if flipped else record
+        masks = {name: shift(mask, right, down) for name, mask in masks.items()}
+        return Record(shift(image, right, down), masks), None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,33 +83,35 @@ class RandomChanges:
     shading: float
     noise: float
 
-    def __call__(self, record: Record, variant: int, rng: np.random.Generator) -> Record:
+    def __call__(self, record: Record, variant: int, rng: np.random.Generator) -> Augmented:
         def draw(limit: float) -> float:
             return rng.uniform(-limit, limit)
 
         size = len(record.image)
         zoom, aspect = draw(self.zoom), draw(self.aspect)
-        side = -1 if rng.random() < self.flip else 1
+        if rng.random() < self.flip:
+            record = mirror(record)
         matrix = (
             translation(size * draw(self.shift), size * draw(self.shift))
             @ rotation(draw(self.degrees))
-            @ scaling(side * np.exp(zoom + aspect), np.exp(zoom - aspect))
+            @ scaling(np.exp(zoom + aspect), np.exp(zoom - aspect))
         )
-        bends = size * self.elastic * rng.uniform(-1, 1, (_NODES, _NODES, 2))
-        image, masks = move(record, about_centre(matrix, size), bends)
-        image = image ** np.float32(np.exp(draw(self.gamma)))
-        image = (image - 0.5) * np.exp(draw(self.contrast)) + 0.5 + draw(self.brightness)
-        shade = self.shading * rng.uniform(-1, 1, (_NODES, _NODES))
-        image += resize(shade.astype(np.float32), image.shape)
-        image += rng.uniform(0, self.noise) * rng.standard_normal(image.shape, np.float32)
-        return Record(image.astype(np.float32), masks)
+        y, x = np.indices((_NODES, _NODES)) * (size - 1) / (_NODES - 1)
+        (a, b, c), (d, e, f), _ = np.linalg.inv(about_centre(matrix, size - 1))
+        sources = np.array([d * x + e * y + f, a * x + b * y + c])
+        sources += size * self.elastic * rng.uniform(-1, 1, sources.shape)
+        gamma, gain = np.exp([draw(self.gamma), draw(self.contrast)], dtype=np.float32)
+        shade = (1 - gain) / 2 + draw(self.brightness) + self.shading * rng.uniform(-1, 1, x.shape)
+        noise = None
+        if self.noise:
+            noise = np.float32(rng.uniform(0, self.noise)), rng.integers(2**31, dtype=np.int32)
+        return record, Changes(np.float32(sources), gamma, gain, np.float32(shade), noise)
 
 
-def move(record: Record, matrix: np.ndarray, bends: np.ndarray | None = None) -> Record:
-    """Warps a film and its masks together. A mirror image swaps left and right."""
-    image, *masks = warp([record.image, *record.masks.values()], matrix, bends)
-    names = map(mirrored, record.masks) if np.linalg.det(matrix) < 0 else record.masks
-    return Record(image, dict(zip(names, masks, strict=True)))
+def mirror(record: Record) -> Record:
+    """The mirror image, in which left and right have swapped."""
+    masks = {mirrored(name): mask[:, ::-1] for name, mask in record.masks.items()}
+    return Record(record.image[:, ::-1], masks)
 
 
 AUGMENTATIONS: dict[str, type[Augmentation]] = {

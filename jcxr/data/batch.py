@@ -2,9 +2,11 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jcxr.data.cache import Record
+from jcxr.data.changes import Changes, apply
 from jcxr.imaging.structures import Structures
 
 
@@ -15,17 +17,25 @@ class Batch(NamedTuple):
         image: float32 (S, S, 1).
         masks: uint8 (K, S, S), the share of each pixel that a structure covers, out of 255.
         labelled: bool (K,). Where it is false, the mask means nothing.
+        changes: augmentation that is still to be done, if any.
     """
 
     image: Any
     masks: Any
     labelled: Any
+    changes: Changes | None = None
+
+    def changed(self) -> "Batch":
+        """A batch of one leading axis, after its `changes`."""
+        if self.changes is None:
+            return self
+        return Batch(*jax.vmap(apply)(self.changes, self.image, self.masks), self.labelled)
 
 
-def as_example(record: Record, structures: Structures) -> Batch:
+def as_example(record: Record, structures: Structures, changes: Changes | None = None) -> Batch:
     blank = np.zeros(record.image.shape, np.uint8)
     masks = np.stack([record.masks.get(name, blank) for name in structures.supervised])
     labelled = np.array([name in record.masks for name in structures.supervised])
     for channel, sides in enumerate(structures.unions.values(), len(structures.names)):
         labelled[channel] &= not labelled[list(sides)].all()  # Its sides say more.
-    return Batch(record.image[..., None], masks, labelled)
+    return Batch(record.image[..., None], masks, labelled, changes)

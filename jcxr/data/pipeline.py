@@ -1,5 +1,6 @@
 """The Grain pipeline. Batch i depends on the seed and i alone, so a run can resume anywhere."""
 
+import collections
 from collections.abc import Callable, Sequence
 
 import grain
@@ -11,6 +12,13 @@ from jcxr.data.cache import Record
 from jcxr.data.case import Case
 from jcxr.imaging.structures import Structures
 from jcxr.parallel import threads
+
+
+def balanced(cases: Sequence[Case], max_repeats: int) -> list[Case]:
+    """Repeats the cases of smaller data sets, so that the largest does not drown them."""
+    sizes = collections.Counter(case.dataset for case in cases)
+    repeats = {name: min(round(max(sizes.values()) / n), max_repeats) for name, n in sizes.items()}
+    return [case for case in cases for _ in range(repeats[case.dataset])]
 
 
 def training_batches(
@@ -26,7 +34,8 @@ def training_batches(
 
     def example(index: int, rng: np.random.Generator) -> Batch:
         variant, film = divmod(index, len(cases))
-        return as_example(augmentation(fetch(cases[film]), variant, rng), structures)
+        record, changes = augmentation(fetch(cases[film]), variant, rng)
+        return as_example(record, structures, changes)
 
     indices = grain.MapDataset.range(len(cases) * augmentation.variants)
     return indices.seed(seed).shuffle().repeat().random_map(example).batch(batch_size)

@@ -39,7 +39,7 @@ def inspect(case: Case) -> tuple[np.ndarray, Masks, Identity]:
         faults.append(f"{case.image} is blank. Export it again, or remove it.")
     if faults:
         raise CaseError(faults)
-    thumbnail = geometry.resize(film.pixels, (THUMBNAIL, THUMBNAIL)).ravel()
+    thumbnail = geometry.resize(film.pixels, (THUMBNAIL, THUMBNAIL), rough=True).ravel()
     thumbnail = thumbnail - thumbnail.mean()
     identity = Identity(
         _digest([film.pixels]),

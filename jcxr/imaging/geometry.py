@@ -1,16 +1,18 @@
 """Resampling. Points are (x, y), with the image's corner, not a pixel's centre, at the origin."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
 
 
-def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Bilinear, antialiased resize of a float32 or uint8 `image` (H, W) to `shape` (H, W)."""
-    resized = Image.fromarray(image).resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
-    return np.asarray(resized)
+def resize(image: np.ndarray, shape: tuple[int, ...], *, rough: bool = False) -> np.ndarray:
+    """Bilinear, antialiased resize of a float32 or uint8 `image` (H, W) to `shape` (H, W).
+
+    A `rough` one first averages blocks, down to about four times `shape`, which is quicker.
+    """
+    size, gap = (shape[1], shape[0]), 4 if rough else None
+    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR, None, gap))
 
 
 def coverage(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -18,24 +20,10 @@ def coverage(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return resize(mask.astype(np.uint8) * np.uint8(255), shape)
 
 
-def warp(
-    images: Sequence[np.ndarray], matrix: np.ndarray, bends: np.ndarray | None = None
-) -> list[np.ndarray]:
-    """Moves each point p of `images` (H, W) to `matrix @ p`, and fills what is left with zeros.
-
-    `bends` (n, n, 2) adds an elastic change: each node of an even grid over the result shows a
-    point so many pixels further along x and y.
-    """
-    bends = np.zeros((2, 2, 2)) if bends is None else bends
-    ys, xs = (np.linspace(0, side, len(bends)).round().astype(int) for side in images[0].shape)
-    inverse = np.linalg.inv(matrix)
-    nodes = np.dstack(np.meshgrid(xs, ys)) @ inverse[:2, :2].T + inverse[:2, 2] + bends
-    quads = np.dstack([nodes[:-1, :-1], nodes[1:, :-1], nodes[1:, 1:], nodes[:-1, 1:]]).tolist()
-    cells = np.ndindex(len(ys) - 1, len(xs) - 1)
-    mesh = [((xs[j], ys[i], xs[j + 1], ys[i + 1]), quads[i][j]) for i, j in cells]
-    method, bilinear = Image.Transform.MESH, Image.Resampling.BILINEAR
-    sources = map(Image.fromarray, images)
-    return [np.asarray(source.transform(source.size, method, mesh, bilinear)) for source in sources]
+def shift(image: np.ndarray, right: int, down: int) -> np.ndarray:
+    """Moves `image` (H, W) by whole pixels, and fills what is left with zeros."""
+    (height, width), rim = image.shape, max(abs(right), abs(down))
+    return np.pad(image, rim)[rim - down :, rim - right :][:height, :width]
 
 
 def translation(x: float, y: float) -> np.ndarray:

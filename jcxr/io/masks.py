@@ -15,11 +15,14 @@ def read_mask(path: str) -> np.ndarray:
     """True where a pixel is more than half as strongly marked as the strongest."""
     image = raster.decode(path)
     strength = _palette_strength(image) if image.mode == "P" else _strength(image)
+    top = strength.max()
+    if not ((marked := strength > 0) & (strength < top)).any():
+        return marked  # It is black and white, as most are.
     if _is_label_map(strength):
         raise InputError(
             f"{path} holds several labels, not one mask. Save each structure in its own folder."
         )
-    return _threshold(strength)
+    return strength > top / 2
 
 
 def write_mask(path: Path, mask: np.ndarray) -> None:
@@ -27,10 +30,6 @@ def write_mask(path: Path, mask: np.ndarray) -> None:
         Image.fromarray(mask.astype(np.uint8) * np.uint8(255)).save(
             temporary, "PNG", compress_level=1
         )
-
-
-def _threshold(strength: np.ndarray) -> np.ndarray:
-    return strength > strength.max() / 2
 
 
 def _strength(image: Image.Image) -> np.ndarray:

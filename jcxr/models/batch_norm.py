@@ -5,6 +5,7 @@ from functools import partial
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 _EPSILON = 1e-5
@@ -24,10 +25,10 @@ class BatchNorm(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = x.shape[-1:]
-        scale = self.param("scale", nn.initializers.ones, shape)
-        bias = self.param("bias", nn.initializers.zeros, shape)
-        mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
-        var = self.variable("batch_stats", "var", jnp.ones, shape)
+        scale = self.variable("params", "scale", np.ones, shape, np.float32).value
+        bias = self.variable("params", "bias", np.zeros, shape, np.float32).value
+        mean = self.variable("batch_stats", "mean", np.zeros, shape, np.float32)
+        var = self.variable("batch_stats", "var", np.ones, shape, np.float32)
         if not self.train or self.is_initializing():
             return _normalise(x, scale, bias, mean.value, var.value)
         wide = lax.stop_gradient(x).astype(jnp.float32)

@@ -7,12 +7,14 @@ from jax import lax
 from jcxr.models import winograd
 
 _WINOGRAD_CHANNELS = 16  # With fewer, the transforms cost more than they save.
+# A layer with fewer products for each tap stays in the cache, where XLA's convolution keeps up and
+# compiles in a third of the time.
+_SMALL = 2**22
 
 
 def plain(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """XLA's same-size convolution of `x` (N, H, W, C) with an odd `kernel` (K, K, C, D)."""
-    numbers = ("NHWC", "HWIO", "NHWC")
-    return lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=numbers)
+    return _convolve(x, kernel, len(kernel) // 2)
 
 
 def tuned(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -22,8 +24,18 @@ def tuned(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return _tuned(x, kernel)
 
 
-def _suits_winograd(kernel: jax.Array) -> bool:
-    return kernel.shape[:2] == (3, 3) and min(kernel.shape[2:]) >= _WINOGRAD_CHANNELS
+def _convolve(x: jax.Array, kernel: jax.Array, rim: int) -> jax.Array:
+    numbers = ("NHWC", "HWIO", "NHWC")
+    return lax.conv_general_dilated(x, kernel, (1, 1), [(rim, rim)] * 2, dimension_numbers=numbers)
+
+
+def _is_small(x: jax.Array, features: int) -> bool:
+    return x.size * features < _SMALL
+
+
+def _suits_winograd(x: jax.Array, kernel: jax.Array) -> bool:
+    wide = min(kernel.shape[2:]) >= _WINOGRAD_CHANNELS
+    return len(kernel) == 3 and wide and not _is_small(x, kernel.shape[3])
 
 
 def _patches(x: jax.Array, size: int) -> jax.Array:
@@ -35,9 +47,11 @@ def _patches(x: jax.Array, size: int) -> jax.Array:
 
 
 def _kernel_gradient(x: jax.Array, g: jax.Array, size: int) -> jax.Array:
-    """The weight gradient as a matrix product, with patches cut from the thinner operand."""
+    """The weight gradient. A large one is a matrix product, with patches of the thinner operand."""
     if size == 1:
         return jnp.tensordot(x, g, [(0, 1, 2)] * 2)[None, None]
+    if _is_small(x, g.shape[-1]):  # Laid out by hand, since XLA does not do it inside a loop.
+        return _convolve(x.swapaxes(0, 3), g.transpose(1, 2, 0, 3), size // 2).transpose(1, 2, 0, 3)
     if x.shape[-1] > g.shape[-1]:
         return winograd.adjoint(_kernel_gradient(g, x, size))
     products = _patches(x, size) @ g.reshape(len(g), -1, g.shape[-1])
@@ -47,13 +61,13 @@ def _kernel_gradient(x: jax.Array, g: jax.Array, size: int) -> jax.Array:
 def _cpu(x: jax.Array, kernel: jax.Array) -> jax.Array:
     if len(kernel) == 1:
         return x @ kernel[0, 0]
-    if _suits_winograd(kernel):
+    if _suits_winograd(x, kernel):
         return winograd.convolve(x, kernel)
     return plain(x, kernel)
 
 
 def _cpu_gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array, jax.Array]:
-    if _suits_winograd(kernel):
+    if _suits_winograd(x, kernel):
         return winograd.gradients(x, kernel, g)
     return _cpu(g, winograd.adjoint(kernel)), _kernel_gradient(x, g, len(kernel))
 

@@ -1,37 +1,18 @@
 """Layers from which networks are built, and the settings that they all share."""
 
 import dataclasses
+import math
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jcxr.models import convolution
 from jcxr.models.batch_norm import BatchNorm
 
-
-class Conv(nn.Module):
-    """Same-size convolution with a bias and He's initialisation. Parameters stay float32."""
-
-    features: int
-    size: int
-    dtype: Any
-    tuned: bool
-
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        shape = (self.size, self.size, x.shape[-1], self.features)
-        kernel = self.param("kernel", _he_uniform, shape)
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        convolve = convolution.tuned if self.tuned else convolution.plain
-        return convolve(x.astype(self.dtype), kernel.astype(self.dtype)) + bias.astype(self.dtype)
-
-
-def _he_uniform(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """Drawn flat, which compiles several times sooner than in four dimensions."""
-    flat = (shape[0] * shape[1] * shape[2], shape[3])
-    return nn.initializers.he_uniform()(key, flat).reshape(shape)
+_HE = math.sqrt(2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,14 +24,49 @@ class Layers:
             made of XLA's own operations, which compile sooner and can be exported.
         dtype: of the activations.
         axis_name: the mapped axis over which a training batch is spread, if any.
+        seed: of the first weights. None draws none, for a caller that wants only their shapes.
     """
 
     train: bool = False
     dtype: Any = jnp.float32
     axis_name: str | None = None
+    seed: int | None = 0
 
-    def conv(self, features: int, size: int = 3, *, name: str) -> nn.Module:
-        return Conv(features, size, self.dtype, tuned=self.train, name=name)
+    def conv(
+        self, features: int, size: int = 3, *, gain: float = _HE, bias: bool = True, name: str
+    ) -> nn.Module:
+        """At first, the output's deviation is `gain` times the input's. The default is He's."""
+        return Conv(features, size, gain, bias, self, name=name)
 
     def norm(self, *, name: str) -> nn.Module:
         return BatchNorm(self.train, self.axis_name, name=name)
+
+
+class Conv(nn.Module):
+    """Same-size convolution. Parameters stay float32."""
+
+    features: int
+    size: int
+    gain: float
+    bias: bool
+    layers: Layers
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        shape, dtype = (self.size, self.size, x.shape[-1], self.features), self.layers.dtype
+        kernel = self.variable("params", "kernel", self._draw, shape).value
+        convolve = convolution.tuned if self.layers.train else convolution.plain
+        y = convolve(x.astype(dtype), kernel.astype(dtype))
+        if not self.bias:
+            return y
+        bias = self.variable("params", "bias", np.zeros, self.features, np.float32).value
+        return y + bias.astype(dtype)
+
+    @nn.nowrap
+    def _draw(self, shape: tuple[int, ...]) -> Any:
+        """Uniform weights from NumPy, since JAX would take seconds to compile their drawing."""
+        if self.layers.seed is None:
+            return jnp.zeros(shape)
+        rng = np.random.default_rng([self.layers.seed, *"/".join(self.path).encode()])
+        limit = self.gain * math.sqrt(3 / math.prod(shape[:-1]))
+        return rng.uniform(-limit, limit, shape).astype(np.float32)

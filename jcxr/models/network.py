@@ -1,8 +1,8 @@
 """Networks by name. A module of this package is a network if it sets `NETWORK` to a Flax module.
 
 That module takes `outputs` and `layers`, then its own options. It maps (N, H, W, 1) to logits
-(N, H, W, outputs), and gives the layers that have one channel for each output names that start
-with `head`.
+(N, H, W, outputs), and gives the layers whose channels stand for the outputs, once or over and over,
+names that start with `head`.
 """
 
 import dataclasses
@@ -47,15 +47,15 @@ class Network:
     def module(self, layers: Layers) -> nn.Module:
         return _find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
 
-    def initial_variables(self, seed: Any, size: int) -> Variables:
-        key = jax.random.key(seed)
-        return dict(self.module(Layers()).init(key, jnp.zeros((1, size, size, 1))))
+    def initial_variables(self, seed: int, size: int) -> Variables:
+        films = jax.ShapeDtypeStruct((1, size, size, 1), jnp.float32)
+        return dict(self.module(Layers(seed=seed)).lazy_init(jax.random.key(seed), films))
 
     def shapes(self, size: int) -> Variables:
         """The shape of every variable, without computing any."""
-        return jax.tree.map(
-            lambda x: x.shape, jax.eval_shape(lambda: self.initial_variables(0, size))
-        )
+        module = self.module(Layers(seed=None))
+        made = jax.eval_shape(lambda: module.init(jax.random.key(0), jnp.zeros((1, size, size, 1))))
+        return jax.tree.map(lambda x: x.shape, dict(made))
 
     def probabilities(self, logits: jax.Array) -> jax.Array:
         """(..., H, W, outputs) to (..., structures, H, W)."""
@@ -70,6 +70,10 @@ class Network:
             best = probabilities.max(axis=-3, keepdims=True)
             return (probabilities == best) & (best > 1 - probabilities.sum(axis=-3, keepdims=True))
         return probabilities > 0.5
+
+
+def is_head(layer: str) -> bool:
+    return layer.startswith("head")
 
 
 def channels_first(logits: jax.Array) -> jax.Array:

@@ -39,14 +39,16 @@ class Job:
     """What to train on, and what to do with the result.
 
     Attributes:
-        initial: makes the first variables.
+        initial: the state to start from, unless there is a checkpoint.
+        rate: the learning rate of each step, counting from 0.
         validation: None makes the latest model the best.
         keep: is given the variables of each model that is the best so far.
     """
 
     trainer: Trainer
     plan: Plan
-    initial: Callable[[], Variables]
+    initial: State
+    rate: Callable[[int], float]
     batches: grain.MapDataset
     validation: grain.MapDataset | None
     keep: Callable[[Variables], None]
@@ -55,8 +57,8 @@ class Job:
 def train(job: Job, workdir: Path) -> Progress:
     """Trains to the end of the plan, from the latest checkpoint in `workdir` if there is one."""
     with contextlib.closing(Checkpoints(workdir / "checkpoints")) as checkpoints:
-        restored = checkpoints.restore(jax.eval_shape(lambda: job.trainer.start(job.initial())))
-        state, progress = restored or (job.trainer.start(job.initial()), Progress())
+        restored = checkpoints.restore(job.initial)
+        state, progress = restored or (job.initial, Progress())
         if progress.step == job.plan.steps:
             logger.info("Training is complete already.")
             return progress
@@ -89,7 +91,7 @@ def _run(
             asked = time.monotonic()
             batch = next(batches)
             waited = time.monotonic() - asked
-            state, metrics = job.trainer.step(state, batch)
+            state, metrics = job.trainer.step(state, batch, job.rate(step - 1))
             window.add(metrics, waited, len(batch.image))
             bar.update()
             validating = step % plan.validate_every == 0 or step == plan.steps

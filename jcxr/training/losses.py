@@ -9,33 +9,52 @@ from collections.abc import Iterable
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from jcxr.imaging.structures import Structures
 
 
 def sigmoid_dice(
-    logits: jax.Array, targets: jax.Array, labelled: jax.Array, *, structures: Structures
+    logits: jax.Array,
+    targets: jax.Array,
+    labelled: jax.Array,
+    *,
+    structures: Structures,
+    edge_weight: float = 0,
 ) -> jax.Array:
-    """Binary cross-entropy plus 1 - (2 sum(p t) + 1) / (sum(p) + sum(t) + 1), over structures."""
+    """Binary cross-entropy plus 1 - (2 sum(p t) + 1) / (sum(p) + sum(t) + 1), over structures.
+
+    A pixel's cross-entropy counts 1 + 4 t (1 - t) `edge_weight` times: more on an outline.
+    """
     logits = append_unions(logits, structures)
-    entropy = optax.sigmoid_binary_cross_entropy(logits, targets).mean((2, 3))
+    entropy = cross_entropy(logits, targets)
+    entropy = (entropy * (1 + 4 * edge_weight * targets * (1 - targets))).mean((2, 3))
     p = jax.nn.sigmoid(logits)
     dice = (2 * (p * targets).sum((2, 3)) + 1) / ((p + targets).sum((2, 3)) + 1)
     return _mean_of_labelled(entropy + 1 - dice, labelled)
 
 
 def sigmoid_dice_width(
-    logits: jax.Array, targets: jax.Array, labelled: jax.Array, *, structures: Structures
+    logits: jax.Array,
+    targets: jax.Array,
+    labelled: jax.Array,
+    *,
+    structures: Structures,
+    edge_weight: float = 0,
 ) -> jax.Array:
     """`sigmoid_dice`, plus the cross-entropy of whether each column holds the structure.
 
     A thin spur hardly changes Dice, but it changes a width, and so the CTR.
     """
     columns = append_unions(logits.max(2), structures)
-    widths = optax.sigmoid_binary_cross_entropy(columns, targets.max(2)).mean(2)
-    areas = sigmoid_dice(logits, targets, labelled, structures=structures)
+    widths = cross_entropy(columns, targets.max(2)).mean(2)
+    areas = sigmoid_dice(logits, targets, labelled, structures=structures, edge_weight=edge_weight)
     return areas + _mean_of_labelled(widths, labelled)
+
+
+def cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
+    """log(1 + e^z) - z t. Optax's takes `log1p` twice, which XLA does not vectorise on a CPU."""
+    size = jnp.abs(logits)
+    return (logits + size) / 2 + jnp.log(1 + jnp.exp(-size)) - logits * targets
 
 
 def _mean_of_labelled(values: jax.Array, labelled: jax.Array) -> jax.Array:

@@ -26,14 +26,10 @@ class State(NamedTuple):
         return {"params": self.params, "batch_stats": self.batch_stats}
 
 
-def initial_state(variables: Variables, optimiser: optax.GradientTransformation) -> State:
-    params = variables["params"]
-    return State(params, variables.get("batch_stats", {}), optimiser.init(params))
-
-
 def train_step(
     state: State,
     batch: Batch,
+    rate: jax.Array,
     *,
     module: nn.Module,
     task: Task,
@@ -50,7 +46,7 @@ def train_step(
     def accumulate(carry: tuple[Any, Any], part: Batch) -> tuple[tuple[Any, Any], jax.Array]:
         total, stats = carry
         (loss, stats), grads = jax.value_and_grad(objective, has_aux=True)(
-            state.params, stats, part
+            state.params, stats, part.changed()
         )
         return (optax.tree.add(total, grads), stats), loss
 
@@ -58,8 +54,9 @@ def train_step(
     (grads, batch_stats), losses = lax.scan(accumulate, start, batch)
     grads, loss = lax.pmean((grads, losses.sum()), AXIS)
     updates, optimiser_state = optimiser.update(grads, state.optimiser, state.params)
-    state = State(optax.apply_updates(state.params, updates), batch_stats, optimiser_state)
-    return state, {"loss": loss, "gradient_norm": optax.tree.norm(grads)}
+    params = optax.apply_updates(state.params, optax.tree.scale(rate, updates))
+    metrics = {"loss": loss, "gradient_norm": optax.tree.norm(grads)}
+    return State(params, batch_stats, optimiser_state), metrics
 
 
 def validation_step(
@@ -78,7 +75,7 @@ def mapped_train_step(
 ) -> Any:
     """`train_step` on batches (parts, devices, N, ...). It uses up the state that it is given."""
     step = functools.partial(train_step, module=module, task=task, optimiser=optimiser)
-    return jax.pmap(step, AXIS, in_axes=(None, 1), out_axes=None, devices=devices, donate_argnums=0)
+    return jax.pmap(step, AXIS, in_axes=(None, 1, None), out_axes=None, devices=devices, donate_argnums=0)
 
 
 def mapped_validation_step(

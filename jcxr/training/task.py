@@ -55,11 +55,18 @@ class Segmentation:
         return sum(dice) / len(dice) if dice else 1.0  # Nothing to find, and nothing marked.
 
 
-def segmentation(network: Network, loss: str, training_set: Iterable[Batch]) -> Segmentation:
+def weighs_classes(loss: str) -> bool:
+    return loss == "balanced_softmax"
+
+
+def segmentation(
+    network: Network, loss: str, training_set: Iterable[Batch], *, edge_weight: float = 0
+) -> Segmentation:
     """The task for one of `LOSSES`. `training_set` is read only if the loss weighs classes."""
-    activation, criterion = LOSSES[loss]
     options: dict[str, Any] = {"structures": network.structures}
-    if activation == "softmax":
+    if weighs_classes(loss):
         labels = ((batch.masks / 255, batch.labelled) for batch in training_set)
         options["weights"] = losses.median_frequency_weights(labels, network.structures)
-    return Segmentation(network, functools.partial(criterion, **options))
+    else:
+        options["edge_weight"] = edge_weight
+    return Segmentation(network, functools.partial(LOSSES[loss][1], **options))

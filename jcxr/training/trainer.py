@@ -1,7 +1,7 @@
 """A network, a task and an optimiser, compiled for the devices at hand."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from concurrent.futures import Future
 
 import jax
 import numpy as np
@@ -10,13 +10,14 @@ import optax
 from jcxr.data.batch import Batch
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network, Variables
+from jcxr.parallel import in_background
 from jcxr.training import step
 from jcxr.training.devices import AXIS, compute_dtype, deal, replicate
 from jcxr.training.step import State
 from jcxr.training.task import Task
 
 # The default schedule keeps more buffers alive so as to run more at once, for no gain here.
-_CPU_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+_CPU_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_CONCURRENCY_OPTIMIZED"}
 
 
 class Trainer:
@@ -39,21 +40,28 @@ class Trainer:
         self._validate = step.mapped_validation_step(
             network.module(Layers(dtype=dtype)), task, devices
         )
-        self._compiled: Any = None
+        self._compiled: Future[jax.stages.Compiled] | None = None
 
     def start(self, variables: Variables) -> State:
-        return jax.jit(step.initial_state, static_argnums=1)(variables, self._optimiser)
+        """The first state, on the host. Every optimiser's own starts as zeros."""
+        shapes = jax.eval_shape(self._optimiser.init, variables["params"])
+        zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+        return State(variables["params"], variables.get("batch_stats", {}), zeros)
 
     def place(self, state: State) -> State:
         return replicate(state, self._devices)
 
-    def step(self, state: State, batch: Batch) -> tuple[State, dict[str, jax.Array]]:
-        """Uses up `state`, and returns before the work is done."""
-        batch = deal(batch, self._parts, len(self._devices))
+    def compile(self, state: State, batch: Batch) -> Future[jax.stages.Compiled]:
+        """Starts to compile the step for arrays like these, once, while the caller goes on."""
         if self._compiled is None:
             options = _CPU_OPTIONS if self._devices[0].platform == "cpu" else None
-            self._compiled = self._train.lower(state, batch).compile(options)
-        return self._compiled(state, batch)
+            lowered = self._train.lower(self.place(state), self._deal(batch), np.float32(0))
+            self._compiled = in_background(lambda: lowered.compile(options))
+        return self._compiled
+
+    def step(self, state: State, batch: Batch, rate: float) -> tuple[State, dict[str, jax.Array]]:
+        """Uses up `state`, and returns before the work is done."""
+        return self.compile(state, batch).result()(state, self._deal(batch), np.float32(rate))
 
     def validate(self, state: State, batches: Iterable[Batch]) -> dict[str, float]:
         """The mean of each metric over the examples that it applies to, and their "score"."""
@@ -61,3 +69,6 @@ class Trainer:
         values = {name: np.concatenate([r[name] for r in results], None) for name in results[0]}
         means = {name: float(np.nanmean(v)) for name, v in values.items() if not np.isnan(v).all()}
         return {**means, "score": self._task.score(means)}
+
+    def _deal(self, batch: Batch) -> Batch:
+        return deal(batch, self._parts, len(self._devices))

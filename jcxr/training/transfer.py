@@ -1,12 +1,11 @@
 """Fine-tuning: starting from another model's weights, perhaps for other structures."""
 
-import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jcxr.errors import InputError
 from jcxr.inference.model_file import Model
-from jcxr.models.network import Network, Variables
+from jcxr.models.network import Network, Variables, is_head
 
 
 def check_fits(donor: Model, network: Network, size: int) -> None:
@@ -14,7 +13,7 @@ def check_fits(donor: Model, network: Network, size: int) -> None:
 
     def body(network: Network) -> dict:
         shapes = flatten_dict(network.shapes(size))
-        return {path: shape for path, shape in shapes.items() if not _is_head(path)}
+        return {path: shape for path, shape in shapes.items() if not is_head(path[1])}
 
     if body(donor.network) != body(network):
         ours = {"name": network.name, **network.options}
@@ -31,15 +30,12 @@ def transfer(donor: Model, network: Network, fresh: Variables) -> Variables:
     given, theirs = flatten_dict(donor.variables), donor.network.outputs
     variables = {}
     for path, value in flatten_dict(fresh).items():
-        if not _is_head(path):
+        if not is_head(path[1]):
             value = given[path]
         elif path in given:
             shared = np.array([name in theirs for name in network.outputs])
             sources = [theirs.index(name) if name in theirs else 0 for name in network.outputs]
-            value = jnp.where(shared, given[path][..., sources], value)
+            old, new = given[path].reshape(-1, len(theirs)), value.reshape(-1, len(sources))
+            value = np.where(shared, old[:, sources], new).reshape(value.shape)
         variables[path] = value
     return unflatten_dict(variables)
-
-
-def _is_head(path: tuple[str, ...]) -> bool:
-    return path[1].startswith("head")

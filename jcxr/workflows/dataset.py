@@ -25,15 +25,10 @@ class Dataset:
         return [case for case in self.cases if case.split == name and case.labelled & wanted]
 
 
-def prepare(
-    cases: Sequence[Case],
-    names: Sequence[str],
-    cache: Cache,
-    *,
-    seed: int,
-    learned: Sequence[str] = (),
-) -> Dataset:
-    """Refuses data with any fault.
+def choose_structures(
+    cases: Sequence[Case], names: Sequence[str], learned: Sequence[str]
+) -> Structures:
+    """What the network is to output, from the folders' listing alone.
 
     Args:
         names: the structures to train, or none for all that the cases label.
@@ -48,6 +43,13 @@ def prepare(
     for name in structures.names:
         if name not in (*offered, *learned):
             raise InputError(f"The data has no masks of {name}. {suggest(name, offered)}")
+    return structures
+
+
+def prepare(
+    cases: Sequence[Case], structures: Structures, cache: Cache, *, seed: int, learned: Sequence[str]
+) -> Dataset:
+    """Decodes and splits `cases`, and refuses data with any fault."""
     faults: list[str] = []
     identities = survey(cases, faults, cache.add)
     cases = split_cases(cases, identities, seed, faults)

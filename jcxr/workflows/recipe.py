@@ -3,21 +3,25 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
-import optax
+import numpy as np
 from ml_collections import ConfigDict
 
 from jcxr.data import pipeline
 from jcxr.data.augmentation import AUGMENTATIONS, Augmentation
+from jcxr.data.batch import Batch
+from jcxr.data.cache import Record
 from jcxr.errors import InputError
 from jcxr.imaging.structures import Structures
 from jcxr.inference.model_file import Model
 from jcxr.models.network import Network, Variables
-from jcxr.training import optimisers, task, transfer
+from jcxr.training import task, transfer
 from jcxr.training.loop import Job, Plan
+from jcxr.training.optimisers import OPTIMISERS, SCHEDULES
+from jcxr.training.step import State
 from jcxr.training.trainer import Trainer
 from jcxr.workflows.dataset import Dataset
 
@@ -36,66 +40,83 @@ def make_network(config: ConfigDict, structures: Structures) -> Network:
     return network
 
 
-def make_job(
-    config: ConfigDict,
-    network: Network,
-    dataset: Dataset,
-    devices: Sequence[jax.Device],
-    donor: Model | None,
-    keep: Callable[[Variables], None],
-) -> Job:
-    train, val = dataset.split("train"), dataset.split("val")
-    val = val[:: math.ceil(len(val) / config.train.validation_films) or 1]
-    augmentation = _augmentation(config.augment)
-    plan = make_plan(config.train, len(train), augmentation.variants)
-    fetch, structures = dataset.cache.get, dataset.structures
-    in_order = functools.partial(
-        pipeline.ordered_batches,
-        fetch=fetch,
-        structures=structures,
-        batch_size=config.train.batch_size // config.train.accumulate,
-    )
-    trainer = Trainer(
-        network,
-        task.segmentation(network, config.loss, in_order(train)),
-        make_optimiser(config.optimiser, plan.steps),
-        devices,
-        precision=config.train.precision,
-        parts=config.train.accumulate,
-    )
+class Recipe:
+    """Starts to compile the step at once, so that the data can be read meanwhile."""
 
-    def initial() -> Variables:
-        fresh = jax.jit(network.initial_variables, static_argnums=1)(config.seed, config.data.size)
-        return transfer.transfer(donor, network, fresh) if donor else fresh
+    def __init__(
+        self,
+        config: ConfigDict,
+        network: Network,
+        devices: Sequence[jax.Device],
+        donor: Model | None,
+    ) -> None:
+        self._config, self._network, self._devices = config, network, devices
+        kind: Any = AUGMENTATIONS[config.augment.name]
+        self._augmentation: Augmentation = kind(
+            **{field.name: config.augment[field.name] for field in dataclasses.fields(kind)}
+        )
+        fresh = network.initial_variables(config.seed, config.data.size)
+        self._variables = transfer.transfer(donor, network, fresh) if donor else fresh
+        self._started = None if task.weighs_classes(config.loss) else self._start(())
 
-    batches = pipeline.training_batches(
-        train,
-        fetch,
-        structures,
-        augmentation,
-        batch_size=config.train.batch_size,
-        seed=config.seed,
-    )
-    return Job(trainer, plan, initial, batches, in_order(val) if val else None, keep)
+    def job(self, dataset: Dataset, keep: Callable[[Variables], None]) -> Job:
+        config, train, val = self._config, dataset.split("train"), dataset.split("val")
+        most = config.train.validation_films
+        val = val[:: math.ceil(len(val) / most) or 1] if most else []
+        plan = make_plan(config.train, len(train), self._augmentation.variants)
+        in_order = functools.partial(
+            pipeline.ordered_batches,
+            fetch=dataset.cache.get,
+            structures=dataset.structures,
+            batch_size=config.train.batch_size // config.train.accumulate,
+        )
+        trainer, initial = self._started or self._start(in_order(train))
+        peak, schedule = config.optimiser.learning_rate, SCHEDULES[config.optimiser.schedule]
+        return Job(
+            trainer,
+            plan,
+            initial,
+            lambda step: peak * schedule(step, plan.steps),
+            self._batches(pipeline.balanced(train, config.train.max_repeats), dataset.cache.get),
+            in_order(val) if val else None,
+            keep,
+        )
 
+    def _start(self, training_set: Iterable[Batch]) -> tuple[Trainer, State]:
+        config, network = self._config, self._network
+        optimiser = OPTIMISERS[config.optimiser.name](
+            epsilon=config.optimiser.epsilon,
+            weight_decay=config.optimiser.weight_decay,
+            clip_norm=config.optimiser.clip_norm,
+        )
+        trainer = Trainer(
+            network,
+            task.segmentation(network, config.loss, training_set, edge_weight=config.train.edge_weight),
+            optimiser,
+            self._devices,
+            precision=config.train.precision,
+            parts=config.train.accumulate,
+        )
+        initial = trainer.start(self._variables)
+        blank = Record(np.zeros((config.data.size,) * 2, np.float32), {})
+        trainer.compile(initial, self._batches([None], lambda _: blank)[0])
+        return trainer, initial
 
-def make_optimiser(config: ConfigDict, steps: int) -> optax.GradientTransformation:
-    return optimisers.adam(
-        optimisers.SCHEDULES[config.schedule](config.learning_rate, steps),
-        epsilon=config.epsilon,
-        weight_decay=config.weight_decay,
-        clip_norm=config.clip_norm,
-    )
+    def _batches(self, cases: Sequence[Any], fetch: Callable[[Any], Record]) -> Any:
+        return pipeline.training_batches(
+            cases,
+            fetch,
+            self._network.structures,
+            self._augmentation,
+            batch_size=self._config.train.batch_size,
+            seed=self._config.seed,
+        )
 
 
 def make_plan(config: ConfigDict, films: int, variants: int) -> Plan:
     """`steps` if set, else `epochs`, else a length that grows as the root of the data's size."""
     shown = config.epochs * films * variants or 1000 * math.sqrt(max(films, 50))
     steps = config.steps or math.ceil(shown / config.batch_size)
-    validate_every = config.validate_every or max(math.ceil(steps / _VALIDATIONS), 10)
+    validations = _VALIDATIONS if config.validation_films else 1
+    validate_every = config.validate_every or max(math.ceil(steps / validations), 10)
     return Plan(steps, config.log_every, validate_every, config.checkpoint_seconds)
-
-
-def _augmentation(config: ConfigDict) -> Augmentation:
-    kind: Any = AUGMENTATIONS[config.name]
-    return kind(**{field.name: config[field.name] for field in dataclasses.fields(kind)})

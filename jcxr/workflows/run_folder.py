@@ -23,6 +23,8 @@ _MARKER = ".jcxr-run"  # Claims the folder before there is anything to record.
 _DATA = "data.jsonl"
 # These change no weight, so a resumed run may set them anew.
 _FREE_KEYS = ("train.log_every", "train.checkpoint_seconds")
+# How a run was trained if its record lacks one of these keys.
+_IMPLIED = {"optimiser.name": "adam", "train.edge_weight": 0.0, "train.max_repeats": 1}
 
 
 @contextlib.contextmanager
@@ -54,17 +56,20 @@ def _holds_work(folder: Path) -> bool:
     return any(not name.endswith((".log", ".out", ".err")) for name in names)
 
 
+def implied_settings(workdir: Path) -> dict[str, str]:
+    """Flags that keep a run as it began, for config keys that are younger than it is."""
+    recorded = _settings(workdir)
+    return {key: str(value) for key, value in _IMPLIED.items() if recorded and key not in recorded}
+
+
 def check_settings(workdir: Path, settings: Mapping[str, Any]) -> None:
     """Refuses settings other than those that the run began with."""
-    if not (workdir / RECORD).exists():
+    if not (recorded := _settings(workdir)):
         return
-    record = _parse(workdir / RECORD, json.loads)
-    if record["format"] > FORMAT:
-        raise InputError(f"{workdir} was written by a newer jcxr. Upgrade jcxr to go on with it.")
     now = json.loads(json.dumps(settings))
     changes = [
         f"{key} was {old}, and is now {now.get(key)}"
-        for key, old in record["settings"].items()
+        for key, old in (_IMPLIED | recorded).items()
         if now.get(key) != old and key not in _FREE_KEYS
     ]
     _refuse(workdir, "other settings", changes)
@@ -104,6 +109,15 @@ def record(
         if name in now and now[name][key] != was
     ]
     _refuse(workdir, "other data", changes)
+
+
+def _settings(workdir: Path) -> dict[str, Any]:
+    if not (workdir / RECORD).exists():
+        return {}
+    record = _parse(workdir / RECORD, json.loads)
+    if record["format"] > FORMAT:
+        raise InputError(f"{workdir} was written by a newer jcxr. Upgrade jcxr to go on with it.")
+    return record["settings"]
 
 
 def _parse(path: Path, parser: Any) -> Any:

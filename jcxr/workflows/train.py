@@ -1,5 +1,6 @@
 """Train, evaluate on the test split, and report."""
 
+import dataclasses
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,6 @@ from jcxr.config.files import split_spec
 from jcxr.data.cache import Cache
 from jcxr.data.case import SPLITS
 from jcxr.data.folder import sound_datasets
-from jcxr.data.phantoms.dataset import write_phantoms
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical
 from jcxr.inference import model_file
@@ -25,9 +25,10 @@ from jcxr.models.network import Variables
 from jcxr.reporting.report import TrainingRecord
 from jcxr.training import devices, loop, transfer
 from jcxr.training.logs import read_log
-from jcxr.workflows import evaluate, recipe, run_folder
-from jcxr.workflows.dataset import Dataset, prepare
+from jcxr.workflows import evaluate, run_folder
+from jcxr.workflows.dataset import Dataset, choose_structures, prepare
 from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.recipe import Recipe, make_network
 from jcxr.workflows.scoring import Options, write_results
 
 logger = logging.getLogger(__name__)
@@ -44,27 +45,27 @@ def train(
 ) -> Outcome:
     """Runs the config `spec`, or resumes it. With no `data`, it is a demonstration on phantoms."""
     runtime.cache_compilations()
+    workdir = workdir or _default_workdir(spec, data)
+    overrides = {**run_folder.implied_settings(workdir), **overrides}
     config = values.resolve(configs.load(*split_spec(spec)), overrides, demo=not data)
     chosen = devices.choose(config.train.batch_size // config.train.accumulate)
     donor = model_file.read_model(init) if init else None
-    outline = recipe.make_network(config, Structures(("lungs",)))
+    outline = make_network(config, Structures(("lungs",)))
     if donor:
         transfer.check_fits(donor, outline, config.data.size)
     cases = sound_datasets(data)
-    workdir = workdir or _default_workdir(spec, data)
     settings = _settings(config, structures, donor, demo=not data)
     with run_folder.claim(workdir):
         run_folder.check_settings(workdir, settings)
         preprocessing = Preprocessing(**config.data)
-        dataset = prepare(
-            cases or sound_datasets([_phantoms(config, workdir)]),
-            structures,
-            Cache(workdir / run_folder.CACHE, preprocessing),
-            seed=config.seed,
-            learned=donor.network.structures.names if donor else (),
-        )
+        cases = cases or sound_datasets([_phantoms(config, workdir)])
+        learned = donor.network.structures.names if donor else ()
+        outputs = choose_structures(cases, structures, learned)
+        network = dataclasses.replace(outline, structures=outputs)
+        recipe = Recipe(config, network, chosen, donor)
+        cache = Cache(workdir / run_folder.CACHE, preprocessing, outputs)
+        dataset = prepare(cases, outputs, cache, seed=config.seed, learned=learned)
         run_folder.record(workdir, settings, dataset.cases, dataset.identities)
-        network = recipe.make_network(config, dataset.structures)
         synthetic = all(case.synthetic for case in dataset.split("train"))
         synthetic &= donor is None or donor.synthetic
 
@@ -73,7 +74,7 @@ def train(
             model = Model(network, variables, preprocessing, inference, synthetic, config.seed)
             model_file.write_model(workdir / model_file.NAME_IN_RUN, model)
 
-        job = recipe.make_job(config, network, dataset, chosen, donor, keep)
+        job = recipe.job(dataset, keep)
         hardware = f"{len(chosen)} x {chosen[0].device_kind}"
         logger.info(
             "%s %d steps on %s, in %s.", _describe(dataset), job.plan.steps, hardware, workdir
@@ -114,6 +115,8 @@ def _phantoms(config: ConfigDict, workdir: Path) -> Path:
     )
     folder = workdir / "phantoms"
     if not folder.exists():
+        from jcxr.data.phantoms.dataset import write_phantoms  # Real data need not wait for it.
+
         write_phantoms(folder, config.demo.phantoms, seed=config.seed)
     return folder
 

@@ -1,0 +1,32 @@
+"""jcxr's own network and recipe. docs/compact.md gives its figures, and what was tried.
+
+python -m jcxr.main --config configs/compact.py --data DIR         the accurate recipe
+python -m jcxr.main --config configs/compact.py:quick --data DIR   a good model in seconds
+python -m jcxr.main --config configs/compact.py                    a demonstration on phantoms
+"""
+
+from ml_collections import ConfigDict
+
+from jcxr.config import defaults
+
+PRESETS = ("quick",)
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = defaults()
+    config.model = {"name": "compact", "width": 32, "fold": 4, "levels": 5, "blocks": 2}
+    config.data.size = 256
+    config.augment.update(elastic=0.02, shading=0.08)
+    config.optimiser.update(name="muon", learning_rate=0.007, schedule="trapezoid")
+    config.train.edge_weight = 10.0
+    config.demo.model = {"width": 24, "levels": 4}
+    if preset == "quick":
+        config.model.levels = 4
+        config.data.size = 128
+        config.augment.update(elastic=0.0, gamma=0.3, shading=0.0, noise=0.0)
+        config.loss = "sigmoid_dice"
+        config.optimiser.update(learning_rate=0.015, weight_decay=0.0)
+        config.train.update(steps=400, validation_films=0, log_every=20)
+        config.predict.average_shifts = False
+        config.demo.train.steps = 400
+    return config

@@ -1,0 +1,42 @@
+"""Random geometry and intensity: drawn on the host, and carried out on the training device."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.ndimage import map_coordinates
+
+
+class Changes(NamedTuple):
+    """What to do to one film. A grid has nodes evenly spread from its first pixel to its last.
+
+    Attributes:
+        sources: a grid (2, n, n) of the row and the column that each node is to show.
+        gamma: the exponent of the grey levels.
+        gain: their factor, after that.
+        shade: a grid (n, n) that is added to them.
+        noise: the deviation of Gaussian noise, and a seed for it; None for none.
+    """
+
+    sources: Any
+    gamma: Any
+    gain: Any
+    shade: Any
+    noise: tuple[Any, Any] | None
+
+
+def apply(changes: Changes, image: jax.Array, masks: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Warps `image` (S, S, 1) and `masks` (K, S, S) together. Past the film's edge is black."""
+    size, nodes = len(image), len(changes.shade)
+    places = np.linspace(0, nodes - 1, size)[:, None]
+    tents = np.maximum(1 - np.abs(places - np.arange(nodes)), 0).astype(np.float32)
+    grids = jnp.concatenate([changes.sources, changes.shade[None]])
+    rows, columns, shade = jnp.einsum("kij,yi,xj->kyx", grids, tents, tents, precision="highest")
+    planes = jnp.concatenate([image[None, ..., 0], masks])
+    planes = jax.vmap(lambda plane: map_coordinates(plane, [rows, columns], order=1))(planes)
+    image = jnp.exp(changes.gamma * jnp.log(planes[0])) * changes.gain + shade
+    if changes.noise is not None:
+        deviation, seed = changes.noise
+        image += deviation * jax.random.normal(jax.random.key(seed), image.shape)
+    return image[..., None], planes[1:]
