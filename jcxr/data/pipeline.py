@@ -61,5 +61,6 @@ def ordered_batches(
 
 def prefetch(batches: grain.MapDataset) -> grain.DatasetIterator:
     """Makes batches on threads, a few ahead of their use. Close the result when done."""
-    options = grain.ReadOptions(num_threads=threads(), prefetch_buffer_size=2 * threads())
+    count = max(threads() // 4, 1)  # The work is light, and more threads only queue for the GIL.
+    options = grain.ReadOptions(num_threads=count, prefetch_buffer_size=4 * count)
     return iter(batches.to_iter_dataset(options))

@@ -79,7 +79,9 @@ class Compact(nn.Module):
                 skips.append(x)
                 x = sum(jnp.split(fold(x, 2), 4, axis=-1), start=jnp.zeros((), x.dtype)) / 4
             width = round(self.width * _GROWTH[min(level, len(_GROWTH) - 1)])
-            x = residual(conv(width, 1, gain=1, bias=not level, name=f"down_{level}")(x), f"encoder_{level}")
+            x = residual(
+                conv(width, 1, gain=1, bias=not level, name=f"down_{level}")(x), f"encoder_{level}"
+            )
         for level, skip in reversed(list(enumerate(skips))):
             x = unfold(conv(4 * skip.shape[-1], 1, gain=0.5, name=f"up_{level}")(x), 2)
             x = residual(skip + x, f"decoder_{level}")

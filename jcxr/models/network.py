@@ -14,6 +14,8 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jcxr import models
 from jcxr.errors import InputError, suggest
@@ -48,14 +50,21 @@ class Network:
         return _find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
 
     def initial_variables(self, seed: int, size: int) -> Variables:
-        films = jax.ShapeDtypeStruct((1, size, size, 1), jnp.float32)
-        return dict(self.module(Layers(seed=seed)).lazy_init(jax.random.key(seed), films))
+        """`Layers` draws its own in NumPy while it is traced, so only others need a program."""
+        drawn: dict[tuple[str, ...], np.ndarray] = {}
+
+        def others() -> dict[tuple[str, ...], jax.Array]:
+            flat = flatten_dict(self._initialise(Layers(seed=seed), size))
+            drawn.update({path: x for path, x in flat.items() if isinstance(x, np.ndarray)})
+            return {path: x for path, x in flat.items() if path not in drawn}
+
+        return unflatten_dict(jax.jit(others)() | drawn)
 
     def shapes(self, size: int) -> Variables:
         """The shape of every variable, without computing any."""
-        module = self.module(Layers(seed=None))
-        made = jax.eval_shape(lambda: module.init(jax.random.key(0), jnp.zeros((1, size, size, 1))))
-        return jax.tree.map(lambda x: x.shape, dict(made))
+        return jax.tree.map(
+            np.shape, jax.eval_shape(lambda: self._initialise(Layers(seed=None), size))
+        )
 
     def probabilities(self, logits: jax.Array) -> jax.Array:
         """(..., H, W, outputs) to (..., structures, H, W)."""
@@ -70,6 +79,10 @@ class Network:
             best = probabilities.max(axis=-3, keepdims=True)
             return (probabilities == best) & (best > 1 - probabilities.sum(axis=-3, keepdims=True))
         return probabilities > 0.5
+
+    def _initialise(self, layers: Layers, size: int) -> Variables:
+        key = jax.random.key(layers.seed or 0)
+        return dict(self.module(layers).init(key, jnp.zeros((1, size, size, 1))))
 
 
 def is_head(layer: str) -> bool:

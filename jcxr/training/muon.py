@@ -15,7 +15,7 @@ import optax
 from jax import lax
 
 _MOMENTUM = 0.9
-_ITERATIONS = 5
+_ITERATIONS = 4
 _QUINTIC = (3.4445, -4.7750, 2.0315)
 
 # A Gram matrix squares the condition number, which a GPU's default precision cannot carry.

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
 
 from jcxr.models.network import is_head
@@ -38,7 +39,7 @@ def adam(*, epsilon: float, weight_decay: float, clip_norm: float) -> optax.Grad
     """Adam on gradients whose global L2 norm is clipped, with decoupled decay of kernels alone."""
     rate = optax.constant_schedule(1.0)  # Checkpoints hold a schedule's count.
     return optax.chain(
-        optax.clip_by_global_norm(clip_norm),
+        _clip(clip_norm),
         optax.adamw(rate, eps=epsilon, weight_decay=weight_decay, mask=_kernels),
     )
 
@@ -54,10 +55,17 @@ def muon(*, epsilon: float, weight_decay: float, clip_norm: float) -> optax.Grad
         "adam": optax.scale_by_adam(b2=0.99, eps=epsilon),
     }
     return optax.chain(
-        optax.clip_by_global_norm(clip_norm),
+        _clip(clip_norm),
         optax.partition(rules, lambda params: jax.tree.map_with_path(label, params)),
         optax.add_decayed_weights(weight_decay, _kernels),
         optax.scale(-1),
+    )
+
+
+def _clip(limit: float) -> optax.GradientTransformation:
+    """One factor for all, which fuses with what follows. Optax's compiles a loop for each shape."""
+    return optax.stateless(
+        lambda grads, _: optax.tree.scale(jnp.minimum(limit / optax.tree.norm(grads), 1), grads)
     )
 
 

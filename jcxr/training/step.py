@@ -75,7 +75,9 @@ def mapped_train_step(
 ) -> Any:
     """`train_step` on batches (parts, devices, N, ...). It uses up the state that it is given."""
     step = functools.partial(train_step, module=module, task=task, optimiser=optimiser)
-    return jax.pmap(step, AXIS, in_axes=(None, 1, None), out_axes=None, devices=devices, donate_argnums=0)
+    return jax.pmap(
+        step, AXIS, in_axes=(None, 1, None), out_axes=None, devices=devices, donate_argnums=0
+    )
 
 
 def mapped_validation_step(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,8 +17,7 @@ from jcxr.training.devices import AXIS, compute_dtype, deal, replicate
 from jcxr.training.step import State
 from jcxr.training.task import Task
 
-# The default schedule keeps more buffers alive so as to run more at once, for no gain here.
-_CPU_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_CONCURRENCY_OPTIMIZED"}
+_FEW_PIXELS = 2**16
 
 
 class Trainer:
@@ -54,7 +54,8 @@ class Trainer:
     def compile(self, state: State, batch: Batch) -> Future[jax.stages.Compiled]:
         """Starts to compile the step for arrays like these, once, while the caller goes on."""
         if self._compiled is None:
-            options = _CPU_OPTIONS if self._devices[0].platform == "cpu" else None
+            on_cpu = self._devices[0].platform == "cpu"
+            options = _cpu_options(batch.image.size // self._parts) if on_cpu else None
             lowered = self._train.lower(self.place(state), self._deal(batch), np.float32(0))
             self._compiled = in_background(lambda: lowered.compile(options))
         return self._compiled
@@ -72,3 +73,12 @@ class Trainer:
 
     def _deal(self, batch: Batch) -> Batch:
         return deal(batch, self._parts, len(self._devices))
+
+
+def _cpu_options(pixels: int) -> dict[str, Any]:
+    """A small step hides its waits by running operations at once. A large one saves memory."""
+    aim = "CONCURRENCY" if pixels <= _FEW_PIXELS else "MEMORY"
+    return {
+        "xla_cpu_scheduler_type": f"CPU_SCHEDULER_TYPE_{aim}_OPTIMIZED",
+        "xla_backend_optimization_level": 1,  # Higher ones compile for longer, and run no faster.
+    }

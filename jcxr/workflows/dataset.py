@@ -47,7 +47,12 @@ def choose_structures(
 
 
 def prepare(
-    cases: Sequence[Case], structures: Structures, cache: Cache, *, seed: int, learned: Sequence[str]
+    cases: Sequence[Case],
+    structures: Structures,
+    cache: Cache,
+    *,
+    seed: int,
+    learned: Sequence[str],
 ) -> Dataset:
     """Decodes and splits `cases`, and refuses data with any fault."""
     faults: list[str] = []

@@ -91,7 +91,9 @@ class Recipe:
         )
         trainer = Trainer(
             network,
-            task.segmentation(network, config.loss, training_set, edge_weight=config.train.edge_weight),
+            task.segmentation(
+                network, config.loss, training_set, edge_weight=config.train.edge_weight
+            ),
             optimiser,
             self._devices,
             precision=config.train.precision,

@@ -1,9 +1,9 @@
-"""PyTorch's side of `step.py`: the same network, loss and optimiser, channels last."""
+"""PyTorch's side: the same network, loss and optimiser, channels last."""
 
 import torch
 from torch import nn
 from torch.nn import functional
-from worker import options, serve
+from worker import options, product_side, resident_bytes, serve
 
 
 def conv(before, after):
@@ -61,20 +61,49 @@ class XRayNet(nn.Module):
         return self.head(x)
 
 
-def main():
-    args = options()
+def product(args):
+    side = product_side(args)
+    x = torch.randn(side, side, dtype=torch.bfloat16 if args.gpu else torch.float32)
+    return lambda: x @ x, {"flops": 2 * side**3}
+
+
+def training(args):
     network = XRayNet(args.width, 4).to(memory_format=torch.channels_last)
     adam = torch.optim.Adam(network.parameters(), 3e-4, eps=1e-6, fused=True)
     images = torch.rand(args.batch, 3, args.size, args.size).to(memory_format=torch.channels_last)
     labels, weights = torch.randint(4, (args.batch, args.size, args.size)), torch.rand(4)
 
+    def loss():
+        with torch.autocast("cuda", torch.bfloat16, enabled=args.gpu):
+            return functional.cross_entropy(network(images), labels, weights)
+
+    forward = torch.compile(loss) if args.compile else loss
+
     def step():
         adam.zero_grad()
-        functional.cross_entropy(network(images), labels, weights).backward()
+        forward().backward()
         nn.utils.clip_grad_norm_(network.parameters(), 6, foreach=True)
         adam.step()
 
-    serve(step, f"torch {torch.__version__}", sum(x.numel() for x in network.parameters()))
+    return step, {"parameters": sum(x.numel() for x in network.parameters())}
+
+
+def main():
+    args = options()
+    if args.gpu:
+        torch.set_default_device("cuda")
+        torch.backends.cudnn.benchmark = True
+    step, facts = (product if args.product else training)(args)
+    torch.set_default_device(None)
+
+    def take_steps(count):
+        for _ in range(count):
+            step()
+        if args.gpu:
+            torch.cuda.synchronize()
+
+    peak = torch.cuda.max_memory_allocated if args.gpu else resident_bytes
+    serve(take_steps, peak, version=f"torch {torch.__version__}", **facts)
 
 
 if __name__ == "__main__":
