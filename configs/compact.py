@@ -15,9 +15,8 @@ PRESETS = ("quick",)
 def get_config(preset: str = "") -> ConfigDict:
     config = defaults()
     config.model = {"name": "compact", "width": 32, "fold": 4, "levels": 5, "blocks": 2}
-    config.data.size = 256
-    config.augment.update(elastic=0.02, shading=0.08)
-    config.optimiser.update(name="muon", learning_rate=0.007, schedule="trapezoid")
+    config.data.size = 320
+    config.optimiser.update(name="muon", learning_rate=0.005, schedule="trapezoid")
     config.train.edge_weight = 10.0
     config.demo.model = {"width": 24, "levels": 4}
     if preset == "quick":

@@ -1,7 +1,9 @@
 """Process-wide settings that make JAX fast. Whatever the user has set already is kept."""
 
 import contextlib
+import ctypes
 import os
+import platform
 from pathlib import Path
 
 import jax
@@ -16,6 +18,12 @@ def cache_compilations() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def return_freed_memory() -> None:
+    """Compiling frees half a gigabyte in small pieces, which glibc would keep and never use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def split_cpu(devices: int) -> None:

@@ -10,6 +10,7 @@ _WINOGRAD_CHANNELS = 16  # With fewer, the transforms cost more than they save.
 # A layer with fewer products for each tap stays in the cache, where XLA's convolution keeps up and
 # compiles in a third of the time.
 _SMALL = 2**22
+_FEW_PIXELS = 512  # With fewer, transforming the kernel costs more than it saves.
 
 
 def plain(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -29,13 +30,16 @@ def _convolve(x: jax.Array, kernel: jax.Array, rim: int) -> jax.Array:
     return lax.conv_general_dilated(x, kernel, (1, 1), [(rim, rim)] * 2, dimension_numbers=numbers)
 
 
+def _is_wide(x: jax.Array, features: int) -> bool:
+    return min(x.shape[-1], features) >= _WINOGRAD_CHANNELS
+
+
 def _is_small(x: jax.Array, features: int) -> bool:
-    return x.size * features < _SMALL
+    return x.size * features < _SMALL or x.size // x.shape[-1] <= _FEW_PIXELS
 
 
 def _suits_winograd(x: jax.Array, kernel: jax.Array) -> bool:
-    wide = min(kernel.shape[2:]) >= _WINOGRAD_CHANNELS
-    return len(kernel) == 3 and wide and not _is_small(x, kernel.shape[3])
+    return len(kernel) == 3 and _is_wide(x, kernel.shape[3]) and not _is_small(x, kernel.shape[3])
 
 
 def _patches(x: jax.Array, size: int) -> jax.Array:
@@ -50,7 +54,9 @@ def _kernel_gradient(x: jax.Array, g: jax.Array, size: int) -> jax.Array:
     """The weight gradient. A large one is a matrix product, with patches of the thinner operand."""
     if size == 1:
         return jnp.tensordot(x, g, [(0, 1, 2)] * 2)[None, None]
-    if _is_small(x, g.shape[-1]):  # Laid out by hand, since XLA does not do it inside a loop.
+    if _is_wide(x, g.shape[-1]) and _is_small(
+        x, g.shape[-1]
+    ):  # Laid out by hand, since XLA does not do it inside a loop.
         return _convolve(x.swapaxes(0, 3), g.transpose(1, 2, 0, 3), size // 2).transpose(1, 2, 0, 3)
     if x.shape[-1] > g.shape[-1]:
         return winograd.adjoint(_kernel_gradient(g, x, size))

@@ -24,12 +24,14 @@ class Layers:
             made of XLA's own operations, which compile sooner and can be exported.
         dtype: of the activations.
         axis_name: the mapped axis over which a training batch is spread, if any.
+        weights: of each film in a training batch's statistics, with a mean of 1; None if equal.
         seed: of the first weights. None draws none, for a caller that wants only their shapes.
     """
 
     train: bool = False
     dtype: Any = jnp.float32
     axis_name: str | None = None
+    weights: jax.Array | None = None
     seed: int | None = 0
 
     def conv(
@@ -39,7 +41,7 @@ class Layers:
         return Conv(features, size, gain, bias, self, name=name)
 
     def norm(self, *, name: str) -> nn.Module:
-        return BatchNorm(self.train, self.axis_name, name=name)
+        return BatchNorm(self.train, self.axis_name, self.weights, name=name)
 
 
 class Conv(nn.Module):

@@ -1,8 +1,8 @@
 """Networks by name. A module of this package is a network if it sets `NETWORK` to a Flax module.
 
 That module takes `outputs` and `layers`, then its own options. It maps (N, H, W, 1) to logits
-(N, H, W, outputs), and gives the layers whose channels stand for the outputs, once or over and over,
-names that start with `head`.
+(N, H, W, outputs), and gives names that start with `head` to the layers whose channels stand for
+the outputs, once or over and over.
 """
 
 import dataclasses

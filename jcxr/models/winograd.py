@@ -17,6 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jcxr import parallel
+
 _BT = np.array(
     [
         [4, 0, -5, 0, 1, 0],
@@ -33,6 +35,7 @@ _G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 
 _GG = np.einsum("ai,bj->baij", _G, _G).reshape(36, 9).astype(np.float32)
 
 _STRIP_ELEMENTS = 2**18
+_SHARED_STRIP_ELEMENTS = 2**20  # Cores that share a device need longer operations to share out.
 _MIN_TILES = 64  # Fewer make the products too short to repay reading the kernel.
 
 
@@ -103,7 +106,10 @@ def _scan_strips(
     """Scans over strips of `x`, with a rim of one pixel, and of `others`, without."""
     batch, height, width, depth = x.shape
     across, down = -(-width // 4), -(-height // 4)
-    tiles = max(_STRIP_ELEMENTS // (16 * channels), _MIN_TILES)
+    shared = parallel.cores() > jax.local_device_count()
+    tiles = max(
+        (_SHARED_STRIP_ELEMENTS if shared else _STRIP_ELEMENTS) // (16 * channels), _MIN_TILES
+    )
     count = min(max(round(across * down / tiles), 1), down)
     rows = 4 * -(-down // count)
     count = -(-height // rows)

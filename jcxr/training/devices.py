@@ -1,5 +1,6 @@
 """Which devices train, in what precision, and how a batch is dealt out to them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -17,13 +18,13 @@ PRECISIONS = ("auto", "float32", "bfloat16")
 
 
 def choose(films_at_once: int) -> list[jax.Device]:
-    """The most devices that can take equal shares of a batch."""
+    """The fewest devices that give each as small a share of a batch as all of them would."""
 
-    def most(available: int) -> int:
-        return max(n for n in range(1, available + 1) if films_at_once % n == 0)
+    def enough(available: int) -> int:
+        return math.ceil(films_at_once / math.ceil(films_at_once / available))
 
-    runtime.split_cpu(most(parallel.cores()))
-    return jax.local_devices()[: most(jax.local_device_count())]
+    runtime.split_cpu(enough(parallel.cores()))
+    return jax.local_devices()[: enough(jax.local_device_count())]
 
 
 def compute_dtype(precision: str, platform: str) -> Any:
@@ -32,9 +33,24 @@ def compute_dtype(precision: str, platform: str) -> Any:
     return jnp.dtype(precision)
 
 
-def deal(batch: T, *leading: int) -> T:
-    """Splits the batch axis into `leading` axes and what remains."""
-    return jax.tree.map(lambda x: x.reshape(*leading, -1, *x.shape[1:]), batch)
+def deal(batch: T, parts: int, devices: int) -> T:
+    """Splits the batch axis into (parts, devices, N). Copies fill a part that does not divide."""
+
+    def split(x: np.ndarray) -> np.ndarray:
+        x = x.reshape(parts, -1, *x.shape[1:])
+        if spare := -x.shape[1] % devices:
+            x = x.take(range(x.shape[1] + spare), axis=1, mode="wrap")
+        return x.reshape(parts, devices, -1, *x.shape[2:])
+
+    return jax.tree.map(split, batch)
+
+
+def film_weights(films: int, here: int) -> jax.Array | None:
+    """What a mean over a dealt part must weigh this device's films by, if some are copies."""
+    dealt = here * jax.lax.axis_size(AXIS)
+    if dealt == films:
+        return None
+    return (here * jax.lax.axis_index(AXIS) + jnp.arange(here) < films) * (dealt / films)
 
 
 def replicate(tree: T, devices: Sequence[jax.Device]) -> T:

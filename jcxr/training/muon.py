@@ -25,13 +25,13 @@ _matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 def scale_by_muon() -> optax.GradientTransformation:
     def orthogonalise_all(updates: optax.Updates, _: optax.Params | None) -> optax.Updates:
         kernels, structure = jax.tree.flatten(updates)
-        return structure.unflatten(orthogonalise(kernels))
+        return jax.tree.unflatten(structure, orthogonalise(kernels))
 
     return optax.chain(optax.trace(_MOMENTUM, nesterov=True), optax.stateless(orthogonalise_all))
 
 
 def orthogonalise(kernels: Sequence[jax.Array]) -> list[jax.Array]:
-    """Each kernel (..., outputs) as a nearly orthogonal matrix, whose columns have a length of 1."""
+    """Each kernel (..., outputs) as a nearly orthogonal matrix, with columns of length near 1."""
     matrices = [kernel.reshape(-1, kernel.shape[-1]) for kernel in kernels]
     by_rank, results = collections.defaultdict(list), {}
     for index, x in enumerate(matrices):

@@ -1,7 +1,5 @@
-"""The training and validation steps, as pure functions and mapped over devices."""
+"""The training and validation steps, as pure functions of one device's share of a batch."""
 
-import functools
-from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -11,8 +9,9 @@ import optax
 from jax import lax
 
 from jcxr.data.batch import Batch
-from jcxr.models.network import Variables
-from jcxr.training.devices import AXIS, deal
+from jcxr.models.layers import Layers
+from jcxr.models.network import Network, Variables
+from jcxr.training.devices import AXIS, film_weights
 from jcxr.training.task import Task
 
 
@@ -31,17 +30,25 @@ def train_step(
     batch: Batch,
     rate: jax.Array,
     *,
-    module: nn.Module,
+    films: int,
+    network: Network,
+    dtype: Any,
     task: Task,
     optimiser: optax.GradientTransformation,
 ) -> tuple[State, dict[str, jax.Array]]:
-    """One update from this device's `batch` (parts, N, ...), whose parts go through in turn."""
-    parts = len(batch.image)
+    """One update from this device's `batch` (parts, N, ...), whose parts go through in turn.
+
+    Each part has `films` over all the devices. Any more are copies, which count for nothing.
+    """
+    parts, here = batch.image.shape[:2]
+    weights = film_weights(films, here)
+    module = network.module(Layers(train=True, dtype=dtype, axis_name=AXIS, weights=weights))
 
     def objective(params: Any, batch_stats: Any, part: Batch) -> tuple[jax.Array, Any]:
         variables = {"params": params, "batch_stats": batch_stats}
         outputs, updated = module.apply(variables, part.image, mutable=["batch_stats"])
-        return task.loss(outputs, part).mean() / parts, updated.get("batch_stats", {})
+        losses = task.loss(outputs, part) * (1 if weights is None else weights)
+        return losses.mean() / parts, updated.get("batch_stats", {})
 
     def accumulate(carry: tuple[Any, Any], part: Batch) -> tuple[tuple[Any, Any], jax.Array]:
         total, stats = carry
@@ -65,24 +72,3 @@ def validation_step(
     outputs: Any = module.apply(variables, batch.image)
     loss = jnp.where(batch.labelled.any(1), task.loss(outputs, batch), jnp.nan)
     return {"loss": loss, **task.metrics(outputs, batch)}
-
-
-def mapped_train_step(
-    module: nn.Module,
-    task: Task,
-    optimiser: optax.GradientTransformation,
-    devices: Sequence[jax.Device],
-) -> Any:
-    """`train_step` on batches (parts, devices, N, ...). It uses up the state that it is given."""
-    step = functools.partial(train_step, module=module, task=task, optimiser=optimiser)
-    return jax.pmap(
-        step, AXIS, in_axes=(None, 1, None), out_axes=None, devices=devices, donate_argnums=0
-    )
-
-
-def mapped_validation_step(
-    module: nn.Module, task: Task, devices: Sequence[jax.Device]
-) -> Callable[[Variables, Batch], dict[str, jax.Array]]:
-    step = functools.partial(validation_step, module=module, task=task)
-    mapped = jax.pmap(step, AXIS, in_axes=(None, 0), devices=devices)
-    return lambda variables, batch: mapped(variables, deal(batch, len(devices)))

@@ -1,5 +1,6 @@
 """A network, a task and an optimiser, compiled for the devices at hand."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 import optax
 
+from jcxr import runtime
 from jcxr.data.batch import Batch
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network, Variables
@@ -34,12 +36,10 @@ class Trainer:
         parts: int = 1,
     ) -> None:
         self._task, self._optimiser, self._devices, self._parts = task, optimiser, devices, parts
-        dtype = compute_dtype(precision, devices[0].platform)
-        training = network.module(Layers(train=True, dtype=dtype, axis_name=AXIS))
-        self._train = step.mapped_train_step(training, task, optimiser, devices)
-        self._validate = step.mapped_validation_step(
-            network.module(Layers(dtype=dtype)), task, devices
-        )
+        self._network, self._dtype = network, compute_dtype(precision, devices[0].platform)
+        module = network.module(Layers(dtype=self._dtype))
+        validate = functools.partial(step.validation_step, module=module, task=task)
+        self._validate = jax.pmap(validate, AXIS, in_axes=(None, 0), devices=devices)
         self._compiled: Future[jax.stages.Compiled] | None = None
 
     def start(self, variables: Variables) -> State:
@@ -54,10 +54,10 @@ class Trainer:
     def compile(self, state: State, batch: Batch) -> Future[jax.stages.Compiled]:
         """Starts to compile the step for arrays like these, once, while the caller goes on."""
         if self._compiled is None:
+            lowered = self._lower(state, batch)
             on_cpu = self._devices[0].platform == "cpu"
             options = _cpu_options(batch.image.size // self._parts) if on_cpu else None
-            lowered = self._train.lower(self.place(state), self._deal(batch), np.float32(0))
-            self._compiled = in_background(lambda: lowered.compile(options))
+            self._compiled = in_background(functools.partial(_compile, lowered, options))
         return self._compiled
 
     def step(self, state: State, batch: Batch, rate: float) -> tuple[State, dict[str, jax.Array]]:
@@ -66,13 +66,43 @@ class Trainer:
 
     def validate(self, state: State, batches: Iterable[Batch]) -> dict[str, float]:
         """The mean of each metric over the examples that it applies to, and their "score"."""
-        results = [jax.device_get(self._validate(state.variables, batch)) for batch in batches]
-        values = {name: np.concatenate([r[name] for r in results], None) for name in results[0]}
+        results = [self._judge(state.variables, batch) for batch in batches]
+        values = {name: np.concatenate([r[name] for r in results]) for name in results[0]}
         means = {name: float(np.nanmean(v)) for name, v in values.items() if not np.isnan(v).all()}
         return {**means, "score": self._task.score(means)}
 
+    def _judge(self, variables: Variables, batch: Batch) -> dict[str, np.ndarray]:
+        dealt = jax.tree.map(lambda x: x[0], deal(batch, 1, len(self._devices)))
+        metrics = jax.device_get(self._validate(variables, dealt))
+        return {name: values.ravel()[: len(batch.image)] for name, values in metrics.items()}
+
+    def _lower(self, state: State, batch: Batch) -> jax.stages.Lowered:
+        train = functools.partial(
+            step.train_step,
+            films=len(batch.image) // self._parts,
+            network=self._network,
+            dtype=self._dtype,
+            task=self._task,
+            optimiser=self._optimiser,
+        )
+        mapped: Any = jax.pmap(
+            train,
+            AXIS,
+            in_axes=(None, 1, None),
+            out_axes=None,
+            devices=self._devices,
+            donate_argnums=0,
+        )
+        return mapped.lower(self.place(state), self._deal(batch), np.float32(0))
+
     def _deal(self, batch: Batch) -> Batch:
         return deal(batch, self._parts, len(self._devices))
+
+
+def _compile(lowered: jax.stages.Lowered, options: dict[str, Any] | None) -> jax.stages.Compiled:
+    compiled = lowered.compile(options)
+    runtime.return_freed_memory()
+    return compiled
 
 
 def _cpu_options(pixels: int) -> dict[str, Any]:
