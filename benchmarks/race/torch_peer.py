@@ -18,7 +18,7 @@ from PIL import Image
 from torch.nn import functional
 
 SIZE, BATCH = 256, 4
-RATES = {"monai": 0.004, "smp": 0.002}
+RATES = {"monai": 0.004, "smp": 0.001}  # The best on the validation films.
 DEGREES, SHIFT, ZOOM = 10, 0.08, 0.15
 
 
@@ -29,7 +29,7 @@ def make_network(name, outputs):
         return UNet(2, 1, outputs, (16, 32, 64, 128, 256), (2,) * 4, num_res_units=2, norm="batch")
     import segmentation_models_pytorch as smp
 
-    return smp.Unet("tu-resnet18.a1_in1k", in_channels=1, classes=outputs)
+    return smp.Unet("tu-resnet18.a1_in1k", encoder_weights=True, in_channels=1, classes=outputs)
 
 
 def read(path):

@@ -1,7 +1,7 @@
 """Times X-RayNet's training step in jcxr and in PyTorch.
 
-    python benchmarks/step --torch-python .venv-torch/bin/python
-    python benchmarks/step --gpu --width 64 --shapes 17x350,64x350
+    python -m benchmarks.step --torch-python .venv-torch/bin/python
+    python -m benchmarks.step --gpu --width 64 --shapes 17x350,64x350
 
 The contenders take turns, so that a change in the machine's speed falls on all of them.
 """
@@ -15,15 +15,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from jcxr.cli.huge_pages import TUNABLE
+from benchmarks.allocators import HUGE_PAGES, KEEP_MEMORY
 
-# `jcxr train` sets the first for itself. PyTorch gains from both, and most from the second.
-HUGE_PAGES = {"GLIBC_TUNABLES": f"{TUNABLE}=1"}
-KEEP_MEMORY = {
-    "MALLOC_ARENA_MAX": "1",
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(2**36),
-}
 SHAPES = "1x128,4x128,17x128,1x256,4x256,17x256,1x512,4x512,17x512"
 
 

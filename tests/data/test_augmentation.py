@@ -1,13 +1,23 @@
+import jax
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from jcxr.data.augmentation import RandomChanges, TranslateAndFlip
 from jcxr.data.cache import Record
+from jcxr.data.changes import apply
 from tests.support import box
 
 LUNG = box(40, 55, 58, 66, (100, 100))
 RECORD = Record(LUNG.astype(np.float32), {"left_lung": LUNG * np.uint8(255)})
+
+
+def carried_out(augmentation, seed):
+    record, changes = augmentation(RECORD, 0, np.random.default_rng(seed))
+    masks = np.stack(list(record.masks.values()))
+    image, masks = jax.device_get(jax.jit(apply)(changes, record.image[..., None], masks))
+    return Record(image[..., 0], dict(zip(record.masks, masks, strict=True)))
 
 
 def test_the_schedule_is_the_papers_four_stages():
@@ -23,7 +33,7 @@ def test_the_schedule_is_the_papers_four_stages():
     assert [*counts, 124 * TranslateAndFlip.variants] == [124, 248, 496, 992, 3968]
     assert len(films) == TranslateAndFlip.variants
     for variant, (expected, side) in enumerate(films):
-        image, masks = TranslateAndFlip()(RECORD, variant, None)
+        (image, masks), _ = TranslateAndFlip()(RECORD, variant, None)
         np.testing.assert_array_equal(image, expected)
         np.testing.assert_array_equal(
             masks["left_lung" if side > 0 else "right_lung"], 255 * expected
@@ -35,7 +45,7 @@ def test_random_geometry_moves_film_and_masks_together_and_keeps_sides(seed):
     changes = RandomChanges(
         10, 0.02, 0.1, 0.1, 0.02, flip=0.5, gamma=0, contrast=0, brightness=0, shading=0, noise=0
     )
-    image, masks = changes(RECORD, 0, np.random.default_rng(seed))
+    image, masks = carried_out(changes, seed)
     ((name, mask),) = masks.items()
     np.testing.assert_allclose(image, mask / 255, atol=0.005)
     assert (np.argwhere(mask)[:, 1].mean() > 50) == (name == "left_lung")
@@ -45,7 +55,17 @@ def test_intensity_changes_are_seeded_and_leave_masks_alone():
     changes = RandomChanges(
         *[0] * 6, gamma=0.3, contrast=0.2, brightness=0.1, shading=0.1, noise=0.02
     )
-    a, b, c = (changes(RECORD, 0, np.random.default_rng(seed)) for seed in (0, 0, 1))
+    a, b, c = (carried_out(changes, seed) for seed in (0, 0, 1))
     np.testing.assert_array_equal(a.image, b.image)
     assert np.abs(a.image - c.image).mean() > 0.005
-    np.testing.assert_array_equal(c.masks["left_lung"], RECORD.masks["left_lung"])
+    np.testing.assert_allclose(c.masks["left_lung"], RECORD.masks["left_lung"], atol=0.01)
+
+
+@given(st.integers(0, 2**32))
+def test_a_rotation_is_about_the_centre_and_within_its_limit(seed):
+    before, after = (
+        complex(*ndimage.center_of_mass(image)) - (49.5 + 49.5j)
+        for image in (LUNG, carried_out(RandomChanges(10, *[0] * 10), seed).image)
+    )
+    assert abs(abs(after) - abs(before)) < 0.05
+    assert abs(np.angle(after / before, deg=True)) < 10.1

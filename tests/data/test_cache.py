@@ -4,7 +4,10 @@ import pytest
 from jcxr.data import cache
 from jcxr.data.folder import list_datasets
 from jcxr.imaging.preprocessing import Preprocessing
+from jcxr.imaging.structures import Structures
 from tests.support import box, make_dataset, picture, save
+
+WANTED = Structures(("lungs", "heart"))
 
 
 @pytest.fixture
@@ -13,9 +16,9 @@ def case(tmp_path):
 
 
 def test_a_case_is_decoded_once(case, tmp_path, monkeypatch):
-    identity = cache.Cache(tmp_path, Preprocessing(32)).add(case)
+    identity = cache.Cache(tmp_path, Preprocessing(32), WANTED).add(case)
     monkeypatch.delattr(cache, "inspect")
-    later = cache.Cache(tmp_path, Preprocessing(32))
+    later = cache.Cache(tmp_path, Preprocessing(32), WANTED)
     assert later.add(case).film == identity.film
     image, masks = later.get(case)
     np.testing.assert_allclose(image, picture((0, 0)) / 255, atol=5e-4)
@@ -24,11 +27,21 @@ def test_a_case_is_decoded_once(case, tmp_path, monkeypatch):
 
 
 def test_a_changed_file_or_a_damaged_entry_is_decoded_again(case, tmp_path):
-    store = cache.Cache(tmp_path / "cache", Preprocessing(32))
+    store = cache.Cache(tmp_path / "cache", Preprocessing(32), WANTED)
     before = store.add(case)
-    next(tmp_path.glob("cache/*/*.npz")).write_bytes(b"")
-    assert store.add(case).masks == before.masks
+    entry = next(tmp_path.glob("cache/*/*"))
+    whole = entry.read_bytes()
+    for damaged in (b"", whole[:-9], whole[:1500] + bytes(100) + whole[1600:]):
+        entry.write_bytes(damaged)
+        assert store.add(case).masks == before.masks
+        assert entry.read_bytes() == whole
     save(tmp_path / "set/masks/heart/c0.png", box(1, 3, 1, 3))
     after = store.add(case)
     assert (after.film == before.film, after.masks == before.masks) == (True, False)
     assert store.get(case).masks["heart"].sum() == 255 * 4
+
+
+def test_only_wanted_masks_and_their_mirror_images_are_kept(case, tmp_path):
+    store = cache.Cache(tmp_path, Preprocessing(32), Structures(("left_lung",)))
+    store.add(case)
+    assert set(store.get(case).masks) == {"left_lung", "right_lung"}

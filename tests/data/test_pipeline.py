@@ -1,4 +1,5 @@
 import collections
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class Tag:
     variants = 32
 
     def __call__(self, record, variant, rng):
-        return record._replace(image=np.array([[record.image[0, 0], variant, rng.random()]]))
+        return record._replace(image=np.array([[record.image[0, 0], variant, rng.random()]])), None
 
 
 def batches(seed=0, films=5, size=4):
@@ -60,3 +61,11 @@ def test_a_union_supervises_only_where_a_side_is_unlabelled():
     assert labelled("lungs") == [False, False, False, True]
     assert labelled("lungs", "left_lung") == [True, False, False, True]
     assert labelled("lungs", "left_lung", "right_lung") == [True, True, False, False]
+
+
+def test_smaller_data_sets_are_repeated_up_to_a_limit():
+    sizes = {"large": 100, "near": 80, "third": 30, "tiny": 2}
+    cases = [SimpleNamespace(dataset=name) for name, size in sizes.items() for _ in range(size)]
+    shown = collections.Counter(case.dataset for case in pipeline.balanced(cases, 4))
+    assert shown == {"large": 100, "near": 80, "third": 90, "tiny": 8}
+    assert pipeline.balanced(cases, 1) == cases

@@ -19,19 +19,9 @@ def test_a_mask_comes_back_to_its_place_on_the_film(shape):
     np.testing.assert_allclose(np.argwhere(back).mean(0), np.argwhere(mask).mean(0), atol=0.1)
 
 
-def test_warp_moves_whole_pixels_exactly():
-    image = np.arange(16, dtype=np.float32).reshape(4, 4)
-    (moved,) = geometry.warp([image], geometry.translation(1, -2))
+def test_shift():
+    moved = geometry.shift(np.arange(16).reshape(4, 4), 1, -2)
     assert moved.tolist() == [[0, 8, 9, 10], [0, 12, 13, 14], [0] * 4, [0] * 4]
-    (turned,) = geometry.warp([image], geometry.about_centre(geometry.rotation(90), 4))
-    np.testing.assert_allclose(turned, np.rot90(image, -1), atol=1e-5)
-
-
-def test_a_bend_moves_its_own_node_and_leaves_the_rim():
-    ramp, bends = np.tile(np.arange(40, dtype=np.float32), (40, 1)), np.zeros((3, 3, 2))
-    bends[1, 1] = 4, 0
-    (bent,) = geometry.warp([ramp], np.eye(3), bends)
-    assert (bent - ramp)[[20, 10, 0], [20, 20, 0]] == pytest.approx([3.8, 2.05, 0], abs=0.01)
 
 
 def test_stretch():

@@ -132,6 +132,7 @@ def test_gradients_of_the_tuned_network_match_plain_autodiff(monkeypatch):
 
         return np.concatenate(jax.tree.leaves(jax.jit(jax.grad(loss))(variables["params"])), None)
 
+    monkeypatch.setattr(convolution, "_is_small", lambda *_: False)
     tuned = gradients()
     monkeypatch.setattr(convolution, "tuned", convolution.plain)
     monkeypatch.setattr(Layers, "norm", lambda _, name: nn.BatchNorm(False, name=name))

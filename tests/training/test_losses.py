@@ -71,3 +71,22 @@ def test_median_frequency_weights_by_hand():
     batches = [(first, labelled), (second, labelled), (second, ~labelled)]
     weights = losses.median_frequency_weights(batches, Structures(("lungs", "heart")))
     assert weights.tolist() == pytest.approx([1, 0.3 / 0.1, 0.3 / 0.65])
+
+
+def test_cross_entropy_and_its_slope_are_optaxs_even_at_zero():
+    logits, targets = np.float32([-90, -3, 0, 0, 0.5, 90]), np.float32([1, 0, 0, 0.3, 1, 0])
+    ours, theirs = (
+        jax.vmap(jax.value_and_grad(function))(logits, targets)
+        for function in (losses.cross_entropy, optax.sigmoid_binary_cross_entropy)
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_an_edge_pixel_counts_more():
+    """Each pixel's cross-entropy is log 2, and one of the four counts ten more times."""
+    arrays = np.zeros((1, 1, 2, 2)), np.reshape([0, 0.5, 1, 1], (1, 1, 2, 2)), np.ones((1, 1), bool)
+    plain, weighted = (
+        losses.sigmoid_dice(*arrays, structures=Structures(("heart",)), edge_weight=weight).item()
+        for weight in (0, 10)
+    )
+    assert weighted - plain == pytest.approx(10 * np.log(2) / 4)

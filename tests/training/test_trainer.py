@@ -8,7 +8,7 @@ from jcxr.data.batch import Batch
 from jcxr.imaging.structures import Structures
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network
-from jcxr.training import devices, optimisers, task
+from jcxr.training import devices, task
 from jcxr.training.trainer import Trainer
 
 NETWORK = Network("xraynet", {"width": 4}, Structures(("lungs", "heart")), "sigmoid")
@@ -17,7 +17,7 @@ TASK = task.segmentation(NETWORK, "sigmoid_dice", [])
 
 @pytest.fixture(scope="module")
 def variables():
-    return jax.device_get(jax.jit(NETWORK.initial_variables, static_argnums=1)(0, 32))
+    return NETWORK.initial_variables(0, 32)
 
 
 @pytest.fixture(scope="module")
@@ -33,13 +33,17 @@ def batch():
 
 
 def trained(variables, batch, count, steps=1, **options):
-    trainer = Trainer(NETWORK, TASK, optax.sgd(0.1), jax.devices()[:count], **options)
+    trainer = Trainer(NETWORK, TASK, optax.sgd(1), jax.devices()[:count], **options)
     state = trainer.place(trainer.start(variables))
     for _ in range(steps):
         before = state
-        state, metrics = trainer.step(state, batch)
+        state, metrics = trainer.step(state, batch, 0.1)
         assert all(leaf.is_deleted() for leaf in jax.tree.leaves(before))
     return jax.device_get((state, metrics))
+
+
+def films(batch, start, stop):
+    return jax.tree.map(lambda x: x[start:stop], batch)
 
 
 def assert_close(a, b, atol):
@@ -54,6 +58,17 @@ def test_one_device_equals_four_and_state_is_donated(variables, batch):
     )
 
 
+def test_a_batch_that_the_devices_do_not_divide_gives_the_same_result(variables, batch):
+    one, three = (trained(variables, batch, count, steps=2, parts=2) for count in (1, 3))
+    assert_close(one, three, 1e-5)
+
+
+def test_validation_counts_each_film_once_on_any_devices(variables, batch):
+    trainers = [Trainer(NETWORK, TASK, optax.sgd(1), jax.devices()[:count]) for count in (1, 3)]
+    one, three = (t.validate(t.start(variables), [films(batch, 0, 7)]) for t in trainers)
+    assert three == pytest.approx(one, rel=1e-5)
+
+
 def test_accumulation_takes_the_mean_gradient_of_its_parts(variables, batch):
     module = NETWORK.module(Layers(train=True))
 
@@ -65,7 +80,7 @@ def test_accumulation_takes_the_mean_gradient_of_its_parts(variables, batch):
         )
         return TASK.loss(logits, part).mean()
 
-    halves = [gradient(variables["params"], Batch(*(x[i : i + 4] for x in batch))) for i in (0, 4)]
+    halves = [gradient(variables["params"], films(batch, i, i + 4)) for i in (0, 4)]
     expected = jax.tree.map(lambda p, a, b: p - 0.1 * (a + b) / 2, variables["params"], *halves)
     assert_close(trained(variables, batch, 2, parts=2)[0].params, expected, 1e-5)
 
@@ -81,16 +96,6 @@ def test_bfloat16_keeps_float32_state_and_nearly_the_same_loss(variables, batch)
     assert 0 < abs(metrics["loss"] - exact) < 0.02 * exact
 
 
-@pytest.mark.parametrize(("films", "count"), [(8, 4), (6, 3), (17, 1)])
-def test_devices_take_equal_shares(films, count):
-    assert len(devices.choose(films)) == count
-
-
-def test_adam_clips_by_the_global_norm_and_decays_kernels_alone():
-    """(30, 40) is clipped to (3.6, 4.8), and Adam's first step is -rate * g / (|g| + epsilon)."""
-    adam = optimisers.adam(lambda _: 0.1, epsilon=1.2, weight_decay=0.5, clip_norm=6)
-    params = {"kernel": jnp.full((1, 1), 2.0), "bias": jnp.full(1, 2.0)}
-    grads = {"kernel": jnp.full((1, 1), 30.0), "bias": jnp.full(1, 40.0)}
-    updates, _ = adam.update(grads, adam.init(params), params)
-    assert updates["kernel"].item() == pytest.approx(-0.1 * (0.75 + 1), rel=1e-4)
-    assert updates["bias"].item() == pytest.approx(-0.1 * 0.8, rel=1e-4)
+@pytest.mark.parametrize(("size", "count"), [(8, 4), (6, 3), (17, 4), (5, 3), (1, 1)])
+def test_no_device_is_used_that_would_not_shorten_the_step(size, count):
+    assert len(devices.choose(size)) == count

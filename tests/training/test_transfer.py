@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -31,3 +33,15 @@ def test_another_network_is_refused_with_the_flag_that_fits(run):
     network = Network("xraynet", {"width": 8}, Structures(("heart",)), "sigmoid")
     with pytest.raises(InputError, match=r"--config\.model\.width=4"):
         check_fits(read_model(run), network, 32)
+
+
+def test_a_head_of_many_pixels_keeps_each_pixels_weights(run):
+    def network(*names):
+        return Network("compact", {"width": 2, "fold": 2}, Structures(names), "sigmoid")
+
+    old, new = network("lungs", "heart"), network("heart", "clavicles", "nodule")
+    variables = old.initial_variables(0, 32)
+    variables["params"]["head"]["bias"] = np.arange(1.0, 9)
+    donor = dataclasses.replace(read_model(run), network=old, variables=variables)
+    bias = transfer(donor, new, new.initial_variables(0, 32))["params"]["head"]["bias"]
+    assert bias.tolist() == [2, 0, 0, 4, 0, 0, 6, 0, 0, 8, 0, 0]

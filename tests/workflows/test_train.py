@@ -87,9 +87,12 @@ def test_faulty_data_is_refused_and_the_same_command_works_once_it_is_mended(
 def test_a_nan_stops_the_run_and_the_last_good_checkpoint_stays(run, train, tmp_path, monkeypatch):
     step, calls = Trainer.step, iter(range(1, 999))
 
-    def poisoned(self, state, batch):
+    def poisoned(self, state, batch, rate):
         return step(
-            self, state, batch._replace(image=batch.image * (np.nan if next(calls) > 104 else 1))
+            self,
+            state,
+            batch._replace(image=batch.image * (np.nan if next(calls) > 104 else 1)),
+            rate,
         )
 
     with monkeypatch.context() as patch:
@@ -152,3 +155,12 @@ def test_the_paper_preset_as_a_demonstration_in_the_default_folder(jcxr_cli, tmp
     assert "demonstration on 3 synthetic phantoms" in result.err
     model = read_model(tmp_path / "runs/xraynet-paper-phantoms")
     assert (model.synthetic, len(model.network.outputs)) == (True, 6)
+
+
+def test_a_record_without_the_younger_keys_goes_on_as_it_began(own_run, train):
+    record = json.loads((own_run / "run.json").read_text())
+    for key in ("optimiser.name", "train.edge_weight", "train.max_repeats"):
+        del record["settings"][key]
+    (own_run / "run.json").write_text(json.dumps(record))
+    assert "complete already" in train(own_run).err
+    assert "max_repeats was 1, and is now 4" in train(own_run, "--config.train.max_repeats=4").err

@@ -1,0 +1,86 @@
+"""The films of a race, disturbed copies of its test films, and Dice on either."""
+
+import collections
+import dataclasses
+import json
+
+import numpy as np
+from PIL import Image
+
+from jcxr.data.case import load_case
+from jcxr.data.folder import sound_datasets
+from jcxr.evaluation.overlap import overlaps
+from jcxr.imaging.structures import Structures, with_unions
+from jcxr.io.masks import read_mask, write_mask
+
+# Degrees, the shift along both axes as a share of the side, and the exponent of the grey levels.
+DISTURBANCES = {
+    "shift 8%": [(0, 0.08, 1), (0, -0.08, 1)],
+    "rotation 10°": [(10, 0, 1), (-10, 0, 1)],
+    "gamma 0.6, 1.6": [(0, 0, 0.6), (0, 0, 1.6)],
+}
+
+
+class Course:
+    def __init__(self, data, structures, out):
+        self.data, self.structures, self.out = data, structures, out
+        cases = [case for case in sound_datasets(data) if set(structures) <= case.masks.keys()]
+        self.train = [case for case in cases if case.split == "train"]
+        self.test = [case for case in cases if case.split == "test"]
+        self.disturbed = [
+            self._disturb(case, kind, *ways[index % 2])
+            for kind, ways in DISTURBANCES.items()
+            for index, case in enumerate(self.test)
+        ]
+
+    def write(self, scored):
+        """The listing from which a peer reads the same films as jcxr."""
+
+        def films(cases):
+            return [{"id": c.id, "image": c.image, "masks": dict(c.masks)} for c in cases]
+
+        listing = {
+            "structures": self.structures,
+            "train": films(self.train),
+            "scored": films(scored),
+        }
+        (self.out / "course.json").write_text(json.dumps(listing))
+        return self.out / "course.json"
+
+    def saved_masks(self, folder):
+        """A `predict` for `dice`, from the masks that a peer wrote."""
+        return lambda case, _: with_unions(
+            {n: read_mask(folder / "masks" / n / f"{case.id}.png") for n in self.structures}
+        )
+
+    def dice(self, cases, predict):
+        """The mean for each data set and structure, at the film's own size. Sides count as one."""
+        outputs = Structures(tuple(self.structures))
+        sides = {outputs.names[side] for pair in outputs.unions.values() for side in pair}
+        scores = collections.defaultdict(list)
+        for case in cases:
+            film, truth = load_case(case)
+            masks = predict(case, film)
+            for name in (name for name in outputs.supervised if name not in sides):
+                dice = overlaps(masks[name][None], truth[name][None])["dice"][0]
+                scores[f"{case.dataset} {name}"].append(dice)
+        return {key: float(np.mean(values)) for key, values in scores.items()}
+
+    def _disturb(self, case, kind, degrees, shift, gamma):
+        def move(pixels):
+            picture = Image.fromarray(np.rint(255 * pixels).astype(np.uint8))
+            offset = [shift * side for side in picture.size]
+            return picture.rotate(degrees, Image.Resampling.BILINEAR, translate=offset)
+
+        name = f"{kind.split()[0]}/{case.id}"
+        image = self.out / "disturbed" / "images" / f"{name}.png"
+        paths = {s: self.out / "disturbed" / "masks" / s / f"{name}.png" for s in self.structures}
+        if not image.exists():
+            film, masks = load_case(case)
+            for structure, path in paths.items():
+                write_mask(path, np.asarray(move(masks[structure])) > 127)
+            image.parent.mkdir(parents=True, exist_ok=True)
+            move(film.pixels**gamma).save(image, compress_level=1)
+        masks = {structure: str(path) for structure, path in paths.items()}
+        dataset = f"{kind}: {case.dataset}"
+        return dataclasses.replace(case, id=name, dataset=dataset, image=str(image), masks=masks)
