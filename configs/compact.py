@@ -16,16 +16,18 @@ def get_config(preset: str = "") -> ConfigDict:
     config = defaults()
     config.model = {"name": "compact", "width": 32, "fold": 4, "levels": 5, "blocks": 2}
     config.data.size = 320
+    config.augment.update(degrees=15.0, shift=0.12)
     config.optimiser.update(name="muon", learning_rate=0.005, schedule="trapezoid")
     config.train.edge_weight = 10.0
     config.demo.model = {"width": 24, "levels": 4}
     if preset == "quick":
         config.model.levels = 4
         config.data.size = 128
-        config.augment.update(elastic=0.0, gamma=0.3, shading=0.0, noise=0.0)
+        config.augment.update(shift=0.1, aspect=0.0, elastic=0.0, gamma=0.3)
+        config.augment.update(contrast=0.0, brightness=0.0, shading=0.0, noise=0.0)
         config.loss = "sigmoid_dice"
         config.optimiser.update(learning_rate=0.015, weight_decay=0.0)
-        config.train.update(steps=400, validation_films=0, log_every=20)
+        config.train.update(steps=400, max_repeats=3, validation_films=0, log_every=20)
         config.predict.average_shifts = False
         config.demo.train.steps = 400
     return config
