@@ -27,7 +27,6 @@ def get_config(preset: str = "") -> ConfigDict:
         config.augment.update(contrast=0.0, brightness=0.0, shading=0.0, noise=0.0)
         config.loss = "sigmoid_dice"
         config.optimiser.update(learning_rate=0.015, weight_decay=0.0)
-        config.train.update(steps=400, max_repeats=3, validation_films=0, log_every=20)
+        config.train.update(steps=600, max_repeats=3, validation_films=0, log_every=20)
         config.predict.average_shifts = False
-        config.demo.train.steps = 400
     return config

@@ -21,7 +21,9 @@ from benchmarks.allocators import KEEP_MEMORY
 from benchmarks.race import standings
 from benchmarks.race.course import Course
 
-ENTRIES = "quick:200,quick:0,monai:800,monai:1600,smp:100,smp:200,compact:0:1,nnunet:12:1"
+ENTRIES = (
+    "quick:200,quick:400,quick:600,monai:800,monai:1600,smp:100,smp:200,compact:0:1,nnunet:12:1"
+)
 CONFIGS = {"quick": "compact:quick", "compact": "compact"}
 PEERS = {
     "monai": ["torch_peer.py", "monai"],

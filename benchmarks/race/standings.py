@@ -7,8 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.race.course import DISTURBANCES
+from jcxr.config import load
 
 TARGET = ("monai", 1600)
+OURS = ("quick", load("compact", "quick").train.steps)
 STYLES = {
     "quick": ("jcxr compact:quick", "#d55e00", "o"),
     "compact": ("jcxr compact", "#d55e00", "*"),
@@ -66,18 +68,19 @@ def table(results):
             change = [entry.dice.get(f"{kind}: {key}", np.nan) - entry.dice[key] for key in keys]
             cells.append(f"{np.mean(change):+.4f}")
         lines.append(" | ".join(cells))
-    if TARGET in found and (ours := found.get(("quick", 0))):
+    if TARGET in found and (ours := found.get(OURS)):
         target = {key: found[TARGET].dice[key] for key in keys}
         verdict = "reaches" if arrival([ours], target) else "MISSES"
         lines.append(f"compact:quick {verdict} MONAI's Dice in {ours.seconds:.1f} s.")
-        for name, ladder in itertools.groupby(found.values(), lambda entry: entry.name):
-            seconds = arrival(list(ladder), target)
-            when = (
-                f"{seconds:.1f} s, {seconds / ours.seconds:.1f} times that"
-                if seconds
-                else "no entry"
+        for name, group in itertools.groupby(found.values(), lambda entry: entry.name):
+            ladder = list(group)
+            seconds = arrival(ladder, target)
+            verdict, seconds = (
+                ("reaches it in", seconds) if seconds else ("is still short at", ladder[-1].seconds)
             )
-            lines.append(f"{STYLES[name][0]}: {when}")
+            lines.append(
+                f"{STYLES[name][0]} {verdict} {seconds:.1f} s ({seconds / ours.seconds:.1f} x)."
+            )
     return "\n".join(lines)
 
 
@@ -101,7 +104,7 @@ def plot(results, path):
                     (entry.seconds, floor),
                     (0, 8),
                     textcoords="offset points",
-                    ha="center",
+                    ha="right",
                 )
         if TARGET in found:
             axes.axhline(found[TARGET].dice[key], color="grey", linewidth=0.8, linestyle="--")
