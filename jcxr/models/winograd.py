@@ -43,10 +43,10 @@ def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Same-size convolution of `x` (N, H, W, C) with `kernel` (3, 3, C, D)."""
     planes = _to_planes(kernel)
 
-    def strip(_: None, x: jax.Array, y: jax.Array) -> tuple[None, jax.Array]:
-        return None, _from_tiles(_to_tiles(_BT, x) @ planes, y.shape[1])
+    def strip(_: None, x: jax.Array) -> tuple[None, jax.Array]:
+        return None, _from_tiles(_to_tiles(_BT, x) @ planes, x.shape[1] - 2)
 
-    return _scan_strips(strip, None, x, jnp.zeros((*x.shape[:3], kernel.shape[3]), x.dtype))[1]
+    return _scan_strips(strip, None, x, channels=max(kernel.shape[2:]))[1]
 
 
 def gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -58,7 +58,7 @@ def gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array,
         total += jnp.einsum("ktd,ktc->kdc", tiles, _to_tiles(_AT.T, x))
         return total, _from_tiles(tiles @ planes, x.shape[1])
 
-    total, dx = _scan_strips(strip, jnp.zeros_like(planes), g, x)
+    total, dx = _scan_strips(strip, jnp.zeros_like(planes), g, x, channels=max(kernel.shape[2:]))
     return dx, adjoint((_GG.T @ total.reshape(36, -1)).reshape(3, 3, *total.shape[1:]))
 
 
@@ -100,13 +100,10 @@ def _scan_strips(
     function: Callable[..., tuple[Any, jax.Array]],
     carry: Any,
     x: jax.Array,
-    onto: jax.Array,
+    *others: jax.Array,
+    channels: int,
 ) -> tuple[Any, jax.Array]:
-    """Scans over strips of `x`, with a rim of one pixel, and of `onto`, without.
-
-    Each result takes the place of its strip of `onto`, so that a gradient needs no new buffer.
-    """
-    channels = max(x.shape[3], onto.shape[3])
+    """Scans over strips of `x`, with a rim of one pixel, and of `others`, without."""
     batch, height, width, depth = x.shape
     across, down = -(-width // 4), -(-height // 4)
     shared = parallel.cores() > jax.local_device_count()
@@ -123,13 +120,12 @@ def _scan_strips(
 
     padded = pad(x, 1)
 
-    def body(index: jax.Array, state: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
-        carry, strips = state
-        start = (lax.div(index, count), lax.rem(index, count) * rows, 0, 0)
-        rimmed = lax.dynamic_slice(padded, start, (1, rows + 2, 4 * across + 2, depth))[0]
-        carry, y = function(carry, rimmed, strips[index])
-        return carry, lax.dynamic_update_index_in_dim(strips, y.reshape(strips.shape[1:]), index, 0)
+    def body(carry: Any, inputs: Any) -> tuple[Any, jax.Array]:
+        image, top, *strips = inputs
+        size = (1, rows + 2, 4 * across + 2, depth)
+        return function(carry, lax.dynamic_slice(padded, (image, top, 0, 0), size)[0], *strips)
 
-    strips = pad(onto, 0).reshape(batch * count, rows, 4 * across, -1)
-    carry, strips = lax.fori_loop(0, batch * count, body, (carry, strips))
-    return carry, strips.reshape(batch, count * rows, 4 * across, -1)[:, :height, :width]
+    images, strips = np.divmod(np.arange(batch * count, dtype=np.int32), count)
+    cut = [pad(y, 0).reshape(batch * count, rows, 4 * across, -1) for y in others]
+    carry, y = lax.scan(body, carry, (images, strips * rows, *cut))
+    return carry, y.reshape(batch, count * rows, 4 * across, -1)[:, :height, :width]
