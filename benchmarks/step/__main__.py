@@ -55,8 +55,8 @@ def take_turns(processes, rounds):
     replies = {name: [] for name in processes}
     for _ in range(rounds):
         for name, process in processes.items():
-            if warm_up := int(1.5 / guesses[name]):  # After standing idle, its memory is cold.
-                take_steps(process, min(warm_up, 3))
+            if len(processes) > 1:  # After standing idle, a process finds its memory cold.
+                take_steps(process, 3)
             replies[name].append(take_steps(process, math.ceil(0.5 / guesses[name])))
     for process in processes.values():
         process.communicate()
