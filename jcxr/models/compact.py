@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jcxr.imaging.preprocessing import MAX_SIZE
 from jcxr.models.layers import Layers
 
 _GROWTH = (1, 1.5, 2)  # Deeper levels stay as wide as the last.
@@ -71,7 +72,8 @@ class Compact(nn.Module):
                 x = nn.relu(x + conv(x.shape[-1], gain=0.5, name=f"{name}_{block}")(x))
             return x
 
-        cell = self.fold << (self.levels - 1)
+        if (cell := self.fold << (self.levels - 1)) > MAX_SIZE:
+            raise ValueError(f"its coarsest cell is over {MAX_SIZE} pixels. Lower fold or levels.")
         x = jnp.pad(sharpen(x[..., 0]), ((0, 0), (0, -rows % cell), (0, -columns % cell)))
         x, skips = fold(x[..., None], self.fold), []
         for level in range(self.levels):

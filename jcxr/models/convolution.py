@@ -54,9 +54,8 @@ def _kernel_gradient(x: jax.Array, g: jax.Array, size: int) -> jax.Array:
     """The weight gradient. A large one is a matrix product, with patches of the thinner operand."""
     if size == 1:
         return jnp.tensordot(x, g, [(0, 1, 2)] * 2)[None, None]
-    if _is_wide(x, g.shape[-1]) and _is_small(
-        x, g.shape[-1]
-    ):  # Laid out by hand, since XLA does not do it inside a loop.
+    if _is_wide(x, g.shape[-1]) and _is_small(x, g.shape[-1]):
+        # Laid out by hand, since inside a loop XLA would not, and would run many times slower.
         return _convolve(x.swapaxes(0, 3), g.transpose(1, 2, 0, 3), size // 2).transpose(1, 2, 0, 3)
     if x.shape[-1] > g.shape[-1]:
         return winograd.adjoint(_kernel_gradient(g, x, size))

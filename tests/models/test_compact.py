@@ -55,3 +55,8 @@ def test_flaxs_own_layers_get_their_first_weights_too(monkeypatch):
     params = NETWORK.initial_variables(0, 16)["params"]
     assert params["head"]["kernel"].std() == pytest.approx(1 / 8, rel=0.2)
     assert params["conv"]["kernel"].std() == pytest.approx(np.sqrt(2 / 9), rel=0.1)
+
+
+def test_levels_that_would_pad_a_film_past_any_size_are_refused():
+    with pytest.raises(ValueError, match="Lower fold or levels"):
+        Network("compact", {"fold": 64, "levels": 9}, NETWORK.structures, "sigmoid").shapes(32)
