@@ -20,12 +20,12 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
-def suggest(wrong: str, choices: Iterable[str]) -> str:
-    """A sentence that names the likeliest of `choices`, or else all of them."""
+def suggest(wrong: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """A sentence that names the likeliest of `choices`; or else `otherwise`, or all of them."""
     choices = list(choices)
     if close := difflib.get_close_matches(wrong, choices, n=1):
         return f"Did you mean {close[0]}?"
-    return f"Choose from: {', '.join(choices)}."
+    return otherwise or f"Choose from: {', '.join(choices)}."
 
 
 def bullets(lines: Sequence[str], limit: int = 10) -> str:

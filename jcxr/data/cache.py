@@ -45,11 +45,12 @@ class Cache:
             return self._read(case)[0]
         pixels, masks, identity = inspect(case)
         names = [name for name in masks if name in self._wanted]
-        small = np.array([self._preprocessing.mask(masks[name]) for name in names], np.uint8)
+        region = self._preprocessing.region(pixels)
+        small = np.array([self._preprocessing.mask(masks[n], region) for n in names], np.uint8)
         parts = {
             "about": _pack(json.dumps([identity.film, identity.masks, names]).encode()),
             "thumbnail": _pack(identity.thumbnail),
-            "image": _pack(self._preprocessing.image(pixels).astype(np.float16)),
+            "image": _pack(self._preprocessing.image(pixels, region).astype(np.float16)),
             "masks": _pack(small, level=1),
         }
         with replacing(self._path(case)) as temporary:

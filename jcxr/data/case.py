@@ -7,7 +7,7 @@ import numpy as np
 
 from jcxr.errors import InputError
 from jcxr.imaging.structures import and_unions, with_unions
-from jcxr.io.film import Film
+from jcxr.io.film import Film, named_view
 from jcxr.io.masks import read_mask
 from jcxr.io.reader import read
 
@@ -79,7 +79,7 @@ def load_case(case: Case) -> tuple[Film | None, dict[str, np.ndarray]]:
     if faults:
         raise CaseError(faults)
     if film and not film.view:
-        film = dataclasses.replace(film, view=case.columns.get("view", "").upper())
+        film = dataclasses.replace(film, view=named_view(case.columns.get("view", "")))
     return film, with_unions(masks)
 
 

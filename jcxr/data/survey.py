@@ -9,7 +9,7 @@ import numpy as np
 from jcxr.data.case import Case, CaseError, load_case
 from jcxr.imaging import geometry
 from jcxr.imaging.morphology import rim_share
-from jcxr.imaging.structures import Masks, pairs
+from jcxr.imaging.structures import Masks, side_offsets
 from jcxr.parallel import map_films
 
 THUMBNAIL = 16
@@ -39,7 +39,7 @@ def inspect(case: Case) -> tuple[np.ndarray, Masks, Identity]:
         faults.append(f"{case.image} is blank. Export it again, or remove it.")
     if faults:
         raise CaseError(faults)
-    thumbnail = geometry.resize(film.pixels, (THUMBNAIL, THUMBNAIL), rough=True).ravel()
+    thumbnail = geometry.resize(film.pixels, (THUMBNAIL, THUMBNAIL)).ravel()
     thumbnail = thumbnail - thumbnail.mean()
     identity = Identity(
         _digest([film.pixels]),
@@ -77,16 +77,12 @@ def _label_faults(case: Case, masks: Masks) -> list[str]:
         for name, path in case.masks.items()
         if rim_share(masks[name]) > 0.9 and not masks[name].all()
     ]
-    for left, right in pairs(case.masks).values():
-        columns = [masks[side].sum(0) for side in (left, right)]
-        if all(counts.any() for counts in columns):
-            centres = [np.average(np.arange(len(counts)), weights=counts) for counts in columns]
-            if centres[0] < centres[1]:
-                faults.append(
-                    f"{case.masks[left]} lies to the left of {right} in the picture, but sides "
-                    "are the patient's. Swap the two masks."
-                )
-    return faults
+    return faults + [
+        f"{case.masks[left]} lies to the left of {right} in the picture, but sides are the "
+        "patient's. Swap the two masks."
+        for (left, right), (_, across) in side_offsets(masks).items()
+        if across < 0
+    ]
 
 
 def _digest(arrays: Sequence[np.ndarray], *names: str) -> str:

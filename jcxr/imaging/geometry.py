@@ -5,14 +5,42 @@ import math
 import numpy as np
 from PIL import Image
 
+from jcxr.imaging.morphology import bounds
 
-def resize(image: np.ndarray, shape: tuple[int, ...], *, rough: bool = False) -> np.ndarray:
+_GAP = 3
+
+
+def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Bilinear, antialiased resize of a float32 or uint8 `image` (H, W) to `shape` (H, W).
 
-    A `rough` one first averages blocks, down to about four times `shape`, which is quicker.
+    For speed, a far larger one is first averaged in blocks, down to about three times `shape`.
     """
-    size, gap = (shape[1], shape[0]), 4 if rough else None
-    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR, None, gap))
+    (height, width), size = image.shape, (shape[1], shape[0])
+    rows = height // (_GAP * shape[0]) if image.dtype == np.float32 else 0
+    if rows > 1:  # In NumPy, since Pillow would begin with a copy.
+        whole = height - height % rows
+        rest = [image[whole:].mean(0, keepdims=True)] if whole < height else []
+        image = np.concatenate([image[:whole].reshape(-1, rows, width).mean(1), *rest])
+    box = (0, 0, width, height / max(rows, 1))
+    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR, box, _GAP))
+
+
+def above_zero(plane: np.ndarray, canvas: np.ndarray) -> None:
+    """Marks, on a blank `canvas`, where `resize(plane, canvas.shape)` is positive.
+
+    Only the part that holds any is resized.
+    """
+    spans, ends = [], []
+    for found, old, new in zip(bounds(plane > 0), plane.shape, canvas.shape, strict=True):
+        if found.stop == 0:
+            return
+        first, last = max((found.start - 1) * new // old, 0), (found.stop + 1) * new // old + 1
+        spans.append(slice(first, min(last, new)))
+        ends.append((first * old / new, min(last, new) * old / new))
+    part, ((top, bottom), (left, right)) = canvas[*spans], ends
+    box = (left, top, right, bottom)
+    resized = Image.fromarray(plane).resize(part.shape[::-1], Image.Resampling.BILINEAR, box)
+    np.greater(np.asarray(resized), 0, out=part)
 
 
 def coverage(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -3,10 +3,12 @@
 import numpy as np
 from scipy import ndimage
 
+Box = tuple[slice, slice]  # Of rows and of columns.
+
 _SPECK = 0.1
 
 
-def bounds(mask: np.ndarray) -> tuple[slice, slice]:
+def bounds(mask: np.ndarray) -> Box:
     """The smallest box around `mask`, which is empty if the mask is."""
     rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
     if not rows.size:

@@ -58,6 +58,20 @@ def with_unions(masks: Masks) -> dict[str, np.ndarray]:
     return {name: masks[name] for name in in_order(masks)}
 
 
+def side_offsets(masks: Masks) -> dict[tuple[str, str], np.ndarray]:
+    """For each (left, right) pair, how far down and to the right the left one's centroid lies.
+
+    On an upright film, that is little and then much.
+    """
+
+    def centroid(mask: np.ndarray) -> np.ndarray:
+        counts = mask.sum(1), mask.sum(0)
+        return np.array([np.average(np.arange(len(c)), weights=c) for c in counts])
+
+    sides = [(a, b) for a, b in pairs(masks).values() if masks[a].any() and masks[b].any()]
+    return {(a, b): centroid(masks[a]) - centroid(masks[b]) for a, b in sides}
+
+
 @dataclasses.dataclass(frozen=True)
 class Structures:
     """What a network outputs, and the stack of labels that trains it."""

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,10 +41,13 @@ def find_pictures(folder: Path) -> list[str]:
         real = os.path.realpath(path)
         if real in above:  # A link back up the tree.
             return
+        if prefix and not os.access(path, os.R_OK | os.X_OK):
+            yield prefix.rstrip("/")  # Reading it will name the cause.
+            return
         for entry in list(os.scandir(path)):
             if is_incidental(entry.name):
                 continue
-            if entry.is_dir():
+            if os.path.isdir(entry):
                 yield from walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
             else:
                 yield prefix + entry.name
@@ -63,6 +67,19 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(error.errno or errno.EIO, error.strerror or str(error), str(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yields a temporary folder, which becomes `folder` only once it is filled."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists already. Choose a new folder.")
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".jcxr") as scratch:
+        Path(scratch, "draft").mkdir()
+        yield Path(scratch, "draft")
+        Path(scratch, "draft").replace(folder)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

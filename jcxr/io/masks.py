@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import Image
 
@@ -9,6 +10,8 @@ from jcxr.errors import InputError
 from jcxr.imaging.morphology import interior, rim_share
 from jcxr.io import raster
 from jcxr.io.files import replacing
+
+COLOUR = 1 << 24
 
 
 def read_mask(path: str) -> np.ndarray:
@@ -25,11 +28,26 @@ def read_mask(path: str) -> np.ndarray:
     return strength > top / 2
 
 
+def read_labels(path: str) -> np.ndarray:
+    """A label map's integers: grey levels or palette indices, or else colours as 0x1RRGGBB.
+
+    Black and transparent pixels are 0.
+    """
+    image = raster.decode(path)
+    if raster.is_deep(image) or image.mode in ("1", "L", "P"):
+        return np.rint(np.asarray(image, np.float32)).astype(np.int32)
+    red, green, blue, alpha = (np.asarray(band, np.int32) for band in image.convert("RGBA").split())
+    is_grey = np.array_equal(red, green) and np.array_equal(red, blue)
+    labels = red if is_grey else COLOUR | red << 16 | green << 8 | blue
+    return np.where((alpha > 0) & (labels != COLOUR), labels, 0)
+
+
 def write_mask(path: Path, mask: np.ndarray) -> None:
+    """A PNG of 0 and 255. Pillow would take twice as long, in trying filters that gain nothing."""
+    greys = np.multiply(mask, 255, dtype=np.uint8, order="C")
+    options = {"filter": imagecodecs.PNG.FILTER.NONE, "strategy": imagecodecs.PNG.STRATEGY.RLE}
     with replacing(path) as temporary:
-        Image.fromarray(mask.astype(np.uint8) * np.uint8(255)).save(
-            temporary, "PNG", compress_level=1
-        )
+        temporary.write_bytes(imagecodecs.png_encode(greys, 1, **options))
 
 
 def _strength(image: Image.Image) -> np.ndarray:

@@ -6,7 +6,7 @@ from jcxr.imaging.contrast import stretch
 from jcxr.imaging.morphology import without_specks
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical, mirrored, with_unions
-from tests.support import box, chest
+from tests.support import box, chest, picture
 
 
 @pytest.mark.parametrize("shape", [(512, 512), (301, 733), (1000, 257)])
@@ -14,7 +14,10 @@ def test_a_mask_comes_back_to_its_place_on_the_film(shape):
     y, x = np.mgrid[: shape[0], : shape[1]] / np.array(shape)[:, None, None]
     mask = (x - 0.35) ** 2 + (y - 0.6) ** 2 < 0.06
     preprocessing = Preprocessing(128)
-    back = preprocessing.undo(preprocessing.mask(mask) / np.float32(255), shape) > 0.5
+    region = preprocessing.region(mask)
+    back = (
+        preprocessing.undo(preprocessing.mask(mask, region) / np.float32(255), region, shape) > 0.5
+    )
     assert (back != mask).sum() < 0.005 * mask.sum()
     np.testing.assert_allclose(np.argwhere(back).mean(0), np.argwhere(mask).mean(0), atol=0.1)
 
@@ -51,3 +54,19 @@ def test_names():
 def test_a_union_is_derived_only_where_none_is_given():
     assert with_unions(chest())["lungs"].sum() == 2 * 20 * 8
     assert with_unions(chest() | {"lungs": box(0, 1, 0, 1)})["lungs"].sum() == 1
+
+
+@pytest.mark.parametrize("shape", [(5, 9), (32, 32), (101, 257)])
+def test_resizing_part_of_a_plane_gives_the_mask_of_the_whole(shape):
+    plane = picture(3) / np.float32(255) - 0.7
+    canvas = np.zeros(shape, bool)
+    geometry.above_zero(plane, canvas)
+    np.testing.assert_array_equal(canvas, geometry.resize(plane, shape) > 0)
+
+
+def test_averaging_a_large_film_in_blocks_moves_nothing():
+    rows, columns = np.indices((1003, 997), np.float32) + 0.5
+    small = geometry.resize(rows / 1003 + columns / 997, (20, 20))
+    np.testing.assert_allclose(
+        small[1:-1, 1:-1], (np.indices((20, 20)).sum(0) + 1)[1:-1, 1:-1] / 20, atol=1e-3
+    )

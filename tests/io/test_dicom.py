@@ -1,28 +1,26 @@
+import shutil
+import subprocess
+
 import numpy as np
 import pydicom
+import pydicom.examples
 import pytest
 
 import jcxr
+from benchmarks.forms import ENCODERS, lut, write_dicom
+from tests.support import picture
 
 STORED = np.array([[0, 1000, 2000, 4000]], np.uint16)
 LINEAR = [0, 0.25, 0.5, 1]
 
 
-def write(path, stored=STORED, photometric="MONOCHROME2", syntax=None, **tags):
-    header = pydicom.Dataset()
-    header.SOPClassUID = pydicom.uid.DigitalXRayImageStorageForPresentation
-    header.set_pixel_data(stored, photometric, 12 if stored.dtype == np.uint16 else 16)
-    header.update(tags)
-    if syntax:
-        header.compress(syntax)
-    header.save_as(path, enforce_file_format=True)
-    return path
+def write(path, stored=STORED, *others, **tags):
+    return write_dicom(path, stored, *others, **tags)
 
 
-def lut(first, entries):
-    item = pydicom.Dataset()
-    item.add_new("LUTDescriptor", "US", [len(entries), first, 16])
-    item.add_new("LUTData", "OW", np.array(entries, "<u2").tobytes())
+def bytewise(first, entries):
+    (item,) = lut(first, entries)
+    item.LUTDescriptor, item.LUTData = [len(entries), first, 8], bytes(entries)
     return [item]
 
 
@@ -60,6 +58,37 @@ def lut(first, entries):
             [0, 0, 20000 / 39980, 1],
         ),
         ({"stored": np.array([[-2000, -1000, 0, 2000]], np.int16)}, LINEAR),
+        ({"RescaleSlope": None, "RescaleIntercept": None}, LINEAR),
+        ({"RescaleSlope": 0, "RescaleIntercept": 0}, LINEAR),
+        (
+            {"RescaleIntercept": -1000, "WindowCenter": 500.5, "WindowWidth": 2001},
+            [0, 0.25, 0.75, 1],
+        ),
+        (
+            {"WindowCenter": 1500, "WindowWidth": 2000, "VOILUTFunction": "LINEAR_EXACT"},
+            [0, 0.25, 0.75, 1],
+        ),
+        ({"WindowCenter": [9, 1500.5], "WindowWidth": [0, 2001]}, [0, 0.25, 0.75, 1]),
+        ({"ModalityLUTSequence": lut(999, [0, 30, *[40] * 2000, 100])}, [0, 0.3, 0.4, 1]),
+        ({"VOILUTSequence": bytewise(0, [k // 20 for k in range(2002)])}, [0, 0.5, 1, 1]),
+        (
+            {"VOILUTSequence": lut(2**16 - 1000, range(2001)), "RescaleIntercept": -1000},
+            [0, 0.5, 1, 1],
+        ),
+        ({"PresentationLUTSequence": lut(0, [0, 80, 100])}, [0, 0.4, 0.8, 1]),
+        (
+            {"PresentationLUTSequence": lut(0, [100, 0]), "photometric": "MONOCHROME1"},
+            [1, 0.75, 0.5, 0],
+        ),
+        (
+            {
+                "stored": (STORED * 16 + np.uint16([0, 15, 3, 7])).view(np.int16),
+                "PixelRepresentation": 0,
+                "BitsStored": 12,
+                "HighBit": 15,
+            },
+            LINEAR,
+        ),
     ],
 )
 def test_pixel_pipeline_by_hand(tags, expected, tmp_path):
@@ -107,3 +136,89 @@ def test_real_films_have_a_bright_spine_between_dark_lungs(name, real_data):
         band[:, int(x * width) : int((x + 0.08) * width)].mean() for x in (0.25, 0.46, 0.7)
     )
     assert spine > max(right, left) + 0.1
+
+
+def test_bits_above_the_stored_ones_are_not_pixels(tmp_path):
+    header = pydicom.dcmread(write(tmp_path / "a"))
+    header.PixelData = (STORED | np.uint16([0x8000, 0, 0x1000, 0])).tobytes()
+    header.save_as(tmp_path / "a")
+    assert jcxr.read(tmp_path / "a").pixels.tolist() == [LINEAR]
+
+
+def test_a_window_may_clip_a_marker_but_not_the_chest(tmp_path):
+    stored = np.tile(np.arange(1000, 1640, 10, dtype=np.uint16), (64, 1))
+    stored[:4, :4] = 4000
+    plain = jcxr.read(write(tmp_path / "a", stored)).pixels
+    fitted = jcxr.read(write(tmp_path / "b", stored, WindowCenter=1315.5, WindowWidth=631)).pixels
+    np.testing.assert_allclose(fitted[9], np.linspace(0, 1, 64), atol=1e-6)
+    hiding = jcxr.read(write(tmp_path / "c", stored, WindowCenter=1600, WindowWidth=600)).pixels
+    np.testing.assert_array_equal(hiding, plain)
+
+
+@pytest.mark.parametrize("syntax", ENCODERS, ids=lambda syntax: syntax.keyword)
+def test_compressed_pixels_are_read_whole_or_refused(syntax, tmp_path):
+    grey = picture(0, (64, 48))
+    path = write(tmp_path / "a", grey.astype(np.uint16) * 16, syntax=syntax)
+    lossy = syntax == pydicom.uid.JPEGExtended12Bit
+    np.testing.assert_allclose(jcxr.read(path).pixels, grey / 255, atol=0.005 if lossy else 1e-6)
+    header = pydicom.dcmread(path)
+    stream = next(pydicom.encaps.generate_frames(header.PixelData, number_of_frames=1))
+    for frame, rows in ((stream[: len(stream) // 2], 64), (stream, 8), (stream, 99)):
+        header.PixelData, header.Rows = pydicom.encaps.encapsulate([frame]), rows
+        header.save_as(path)
+        with pytest.raises(jcxr.InputError, match="cut short or damaged"):
+            jcxr.read(path)
+
+
+@pytest.mark.skipif(not shutil.which("dcmcjpeg"), reason="no DCMTK on PATH")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "dcmcjpeg +e1",
+        "dcmcjpeg +el",
+        "dcmcjpls",
+        "dcmcrle",
+        "dcmconv +tb",
+        "dcmconv +td",
+        "dcmconv +ti -F",
+        "dcmconv +te -F",
+    ],
+)
+@pytest.mark.parametrize("signed", [False, True])
+def test_files_that_dcmtk_has_encoded(call, signed, tmp_path):
+    stored = picture(0, (41, 33)).astype(np.uint16) * 16
+    stored = stored.astype(np.int16) - 2000 if signed else stored
+    path = write(tmp_path / "a", stored, BitsStored=12, HighBit=11)
+    subprocess.run([*call.split(), path, tmp_path / "b"], check=True)
+    np.testing.assert_array_equal(jcxr.read(tmp_path / "b").pixels, jcxr.read(path).pixels)
+
+
+def coded(value):
+    item = pydicom.Dataset()
+    item.CodeValue = value
+    return [item]
+
+
+@pytest.mark.parametrize(
+    ("tags", "view"),
+    [
+        ({"ViewPosition": "", "ViewCodeSequence": coded("399348003")}, "AP"),
+        ({"SeriesDescription": "Thorax a.p. im Liegen"}, "AP"),
+        ({"ViewPosition": "PA", "SeriesDescription": "CHEST AP"}, "PA"),
+        ({"SeriesDescription": "CHEST PA AND LAT"}, ""),
+        ({"SeriesDescription": "Chest lat"}, "LATERAL"),
+        ({"PatientOrientation": ["A", "F"]}, "LATERAL"),
+        ({"ViewPosition": "JANE DOE"}, ""),
+    ],
+)
+def test_the_view_comes_from_the_best_element_that_names_one(tags, view, tmp_path):
+    assert jcxr.read(write(tmp_path / "a", **tags)).view == view
+
+
+def test_size_and_kind_are_refused_from_the_header(tmp_path):
+    with pytest.raises(jcxr.InputError, match="9000x9000 pixels, past the limit"):
+        jcxr.read(write(tmp_path / "a", Rows=9000, Columns=9000))
+    with pytest.raises(jcxr.InputError, match="2 frames"):
+        jcxr.read(write(tmp_path / "a", picture(0), Rows=16))
+    with pytest.raises(jcxr.InputError, match="not a film, but DICOM's RT Plan"):
+        jcxr.read(pydicom.examples.get_path("rt_plan"))

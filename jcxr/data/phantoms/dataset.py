@@ -1,13 +1,12 @@
 """Phantoms as a data set folder."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from jcxr.data.phantoms.radiograph import make_phantom
-from jcxr.errors import InputError
+from jcxr.io.files import new_folder
 from jcxr.io.masks import write_mask
 from jcxr.io.tables import write_table
 from jcxr.parallel import map_films
@@ -22,11 +21,7 @@ def write_phantoms(
 
     With `lesions`, every other film has some, and the rest have an empty `lesion` mask.
     """
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists already. Choose a new folder.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".phantoms") as scratch:
-        draft = Path(scratch, "draft")
+    with new_folder(folder) as draft:
 
         def write(index: int) -> dict[str, object]:
             name = f"synthetic_{index:04}"
@@ -49,4 +44,3 @@ def write_phantoms(
 
         rows = list(map_films(write, range(count), "Making phantoms"))
         write_table(draft / "cases.csv", list(rows[0]), rows)
-        draft.replace(folder)

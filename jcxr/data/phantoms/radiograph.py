@@ -25,11 +25,21 @@ class Phantom:
     ctr: float
 
 
-def make_phantom(seed: int | Sequence[int], *, size: int = 256, lesions: bool = False) -> Phantom:
-    """With `lesions`, the same chest as without, and a `lesion` mask."""
+def make_phantom(
+    seed: int | Sequence[int],
+    *,
+    size: int = 256,
+    lesions: bool = False,
+    turn: Rotation | None = None,
+) -> Phantom:
+    """With `lesions`, the same chest as without, and a `lesion` mask.
+
+    `turn` moves the patient from the PA pose, after which only the images mean anything.
+    """
     rng, lesion_rng = np.random.default_rng(seed).spawn(2)
     chest = random_chest(rng)
     pose = Rotation.from_euler("xyz", rng.normal(0, [2.5, 3, 2]), degrees=True)
+    pose = pose if turn is None else pose * turn
     beam = Beam(size, rng.uniform(35, 39), pose, rng.normal([0, -0.5, 0], [0.6, 0.7, 0]))
     soft, masks = _soft_tissue(beam, chest, rng)
     lungs = masks["left_lung"] | masks["right_lung"]
@@ -44,7 +54,7 @@ def make_phantom(seed: int | Sequence[int], *, size: int = 256, lesions: bool = 
         masks[f"{side}_clavicle"] = beam.thickness([clavicle]) > 0
     image, bone_free = _expose([soft + _BONE * rng.uniform(0.85, 1.2) * bones, soft], beam, rng)
     heart, chest_width = (box.stop - box.start for _, box in map(bounds, (masks["heart"], lungs)))
-    return Phantom(image, bone_free, masks, float(heart / chest_width))
+    return Phantom(image, bone_free, masks, float(heart / max(chest_width, 1)))
 
 
 def _through(beam: Beam, solids: Sequence[Ellipsoid]) -> np.ndarray:

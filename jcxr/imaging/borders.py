@@ -1,0 +1,42 @@
+"""Plain borders: padding, frames and shutters, in any shade."""
+
+import numpy as np
+
+from jcxr.imaging.morphology import Box
+
+_SAMPLES = 64  # Along each row or column.
+_ALIKE = 58  # Of them, which leaves room for a marker or a few words.
+_TOLERANCE = 0.015  # As a share of the grey range in the middle of the picture.
+_LEAST_SIDE = 16
+
+
+def inside_borders(pixels: np.ndarray) -> Box:
+    """What is left of `pixels` (H, W) without the plain rows and columns at its edges."""
+    top, left, inner = 0, 0, pixels
+    for _ in range(4):  # One border may lie within another.
+        height, width = inner.shape
+        rows, columns = inner[:, _spread(width)], inner[_spread(height)].T
+        tolerance = _TOLERANCE * np.ptp(middle(rows))
+        (a, b), (c, d) = (_varied(lines, tolerance) for lines in (rows, columns))
+        if min(b - a, d - c) < _LEAST_SIDE or (b - a, d - c) == inner.shape:
+            break
+        top, left, inner = top + a, left + c, inner[a:b, c:d]
+    return slice(top, top + inner.shape[0]), slice(left, left + inner.shape[1])
+
+
+def middle(pixels: np.ndarray) -> np.ndarray:
+    """The middle half of the rows and of the columns, where a film shows lungs and heart."""
+    rows, columns = (slice(side // 4, side - side // 4) for side in pixels.shape)
+    return pixels[rows, columns]
+
+
+def _spread(length: int) -> np.ndarray:
+    return ((np.arange(_SAMPLES) + 0.5) * length / _SAMPLES).astype(int)
+
+
+def _varied(lines: np.ndarray, tolerance: float) -> tuple[int, int]:
+    """The first line that is not plain, and the one after the last."""
+    ordered = np.sort(lines, axis=1)
+    narrowest = (ordered[:, _ALIKE - 1 :] - ordered[:, : 1 - _ALIKE]).min(1)
+    varied = np.flatnonzero(narrowest > tolerance)
+    return (int(varied[0]), int(varied[-1]) + 1) if varied.size else (0, 0)

@@ -1,0 +1,1 @@
+"""DICOM: films in, and segmentations and measurement reports out."""

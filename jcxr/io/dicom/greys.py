@@ -1,0 +1,107 @@
+"""DICOM's grey-scale pipeline (PS3.3 C.11): Modality LUT, one VOI step, then one inversion."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pydicom
+
+from jcxr.imaging.borders import middle
+from jcxr.imaging.contrast import stretch
+from jcxr.io.dicom.facts import numbers
+
+_MOST_HIDDEN = 0.02  # Of the middle of the film, by a window.
+_SAMPLES = 256  # Along each side, to judge that by.
+
+
+def brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+    """From 0 to 1. It is worked out once for each stored value, then looked up."""
+    if stored.itemsize > 2:
+        levels, index = np.unique(stored, return_inverse=True)
+    else:
+        stored = stored.astype(stored.dtype.newbyteorder("="), copy=False)
+        index = stored.view(f"u{stored.itemsize}")
+        levels = np.arange(256**stored.itemsize, dtype=index.dtype).view(stored.dtype)
+    padding = _is_padding(levels, header)
+    if padding.any():
+        shown = (np.bincount(index.ravel(), minlength=len(levels)) > 0) & ~padding
+    else:
+        shown = (levels >= stored.min()) & (levels <= stored.max())
+    table = np.zeros(len(levels), np.float32)
+    if shown.any():
+        sample = middle(index)[:: max(len(index) // _SAMPLES, 1)]
+        counts = np.bincount(sample.ravel(), minlength=len(levels))[shown]
+        values = _voi(_modality(levels[shown].astype(float), header), counts, header)
+        table[shown] = stretch(_presentation(values, header))
+    return table[index]
+
+
+def _is_padding(levels: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+    tags = [header.get("PixelPaddingValue"), header.get("PixelPaddingRangeLimit")]
+    ends = np.array([end for end in tags if isinstance(end, int)]).astype(levels.dtype)
+    return (
+        (levels >= min(ends)) & (levels <= max(ends)) if len(ends) else np.zeros_like(levels, bool)
+    )
+
+
+def _modality(values: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+    if header.get("ModalityLUTSequence"):
+        return _look_up(values, header.ModalityLUTSequence[0], header)
+    slope, intercept = (sum(numbers(header, key)) for key in ("RescaleSlope", "RescaleIntercept"))
+    return values * (slope or 1) + intercept
+
+
+def _voi(values: np.ndarray, counts: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+    """The first VOI LUT that shows anything, or else the first window that hides no anatomy.
+
+    `counts` says how often each of `values` occurs in the middle of the film.
+    """
+    for item in header.get("VOILUTSequence") or ():
+        if np.ptp(shown := _look_up(values, item, header)):
+            return shown
+    for shown in _windows(values, header):
+        ends = [np.abs(shown - end) < 0.002 for end in (-0.5, 0.5)]
+        # Of the values that run together at an end, the commonest may be a plain background.
+        hidden = sum(counts[end].sum() - counts[end].max(initial=0) for end in ends)
+        if np.ptp(shown) and hidden <= _MOST_HIDDEN * counts.sum():
+            return shown
+    return values
+
+
+def _windows(values: np.ndarray, header: pydicom.Dataset) -> Iterator[np.ndarray]:
+    """`values` from -0.5 to 0.5, under each window in turn."""
+    function = header.get("VOILUTFunction")
+    centres, widths = numbers(header, "WindowCenter"), numbers(header, "WindowWidth")
+    for centre, width in zip(centres, widths, strict=False):
+        if function == "SIGMOID" and width > 0:
+            yield np.tanh(2 * (values - centre) / width) / 2
+        elif function == "LINEAR_EXACT" and width > 0:
+            yield np.clip((values - centre) / width, -0.5, 0.5)
+        elif width > 1:
+            yield np.clip((values - centre + 0.5) / (width - 1), -0.5, 0.5)
+
+
+def _presentation(values: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+    """MONOCHROME1, INVERSE and a falling Presentation LUT all describe the same one inversion."""
+    inverted = header.PhotometricInterpretation == "MONOCHROME1"
+    inverted |= header.get("PresentationLUTShape") == "INVERSE"
+    if header.get("PresentationLUTSequence"):
+        entries = _entries(header.PresentationLUTSequence[0], header)
+        values = np.interp(stretch(values), np.linspace(0, 1, len(entries)), entries)
+        inverted &= entries[0] <= entries[-1]
+    return -values if inverted else values
+
+
+def _look_up(values: np.ndarray, item: pydicom.Dataset, header: pydicom.Dataset) -> np.ndarray:
+    """pydicom's own fails on 8-bit entries, and on a negative start in an implicit VR."""
+    entries, first = _entries(item, header), item.LUTDescriptor[1]
+    if first >= 2**15 and (header.get("PixelRepresentation") or values.min() < 0):
+        first -= 2**16
+    return entries[np.clip(np.rint(values) - first, 0, len(entries) - 1).astype(int)]
+
+
+def _entries(item: pydicom.Dataset, header: pydicom.Dataset) -> np.ndarray:
+    count, data = item.LUTDescriptor[0] % 2**16 or 2**16, item.LUTData
+    if isinstance(data, bytes):
+        order = "<" if header.file_meta.TransferSyntaxUID.is_little_endian else ">"
+        data = np.frombuffer(data, f"{order}u2" if len(data) >= 2 * count else "u1")
+    return np.ravel(np.asarray(data, float))[:count]
