@@ -9,7 +9,7 @@ def defaults() -> ConfigDict:
         {
             "seed": 0,
             "model": {"name": ""},
-            "data": {"size": 160, "clip_percent": 0.5},
+            "data": {"size": 160, "clip_percent": 0.5, "trim_borders": False},
             "augment": {
                 "name": "random",
                 "degrees": 10.0,
@@ -23,6 +23,8 @@ def defaults() -> ConfigDict:
                 "brightness": 0.1,
                 "shading": 0.12,
                 "noise": 0.02,
+                "clutter": 0.0,
+                "decoys": 0.0,
             },
             "loss": "sigmoid_dice_width",
             "optimiser": {
@@ -46,7 +48,7 @@ def defaults() -> ConfigDict:
                 "log_every": 10,
                 "checkpoint_seconds": 120.0,
             },
-            "predict": {"average_shifts": True, "remove_specks": True},
+            "predict": {"average_shifts": True, "average_flips": False, "remove_specks": True},
             "demo": {"phantoms": 80, "data": {"size": 128}, "train": {"steps": 800}},
         }
     )

@@ -34,6 +34,8 @@ _RANGES = {
     "seed": (0, 2**31 - 1),
     "data.size": (16, MAX_SIZE),
     "data.clip_percent": (0, 49),
+    "augment.clutter": (0, 1),
+    "augment.decoys": (0, 1),
     "augment.flip": (0, 1),
     "demo.phantoms": (3, math.inf),
     "model.fold": (1, 64),

@@ -7,6 +7,8 @@ import numpy as np
 
 from jcxr.data.cache import Record
 from jcxr.data.changes import Changes
+from jcxr.data.clutter import add_clutter
+from jcxr.data.decoys import decoy
 from jcxr.imaging.geometry import about_centre, rotation, scaling, shift, translation
 from jcxr.imaging.structures import mirrored
 
@@ -68,6 +70,8 @@ class RandomChanges:
         brightness: added to them.
         shading: added to them too, but varying smoothly over the film.
         noise: the largest standard deviation of Gaussian noise.
+        clutter: the chance of the wires, haze and processing of a bedside film.
+        decoys: the chance that a picture which is no frontal film takes its place.
     """
 
     variants: ClassVar[int] = 1
@@ -82,6 +86,8 @@ class RandomChanges:
     brightness: float
     shading: float
     noise: float
+    clutter: float = 0
+    decoys: float = 0
 
     def __call__(self, record: Record, variant: int, rng: np.random.Generator) -> Augmented:
         def draw(limit: float) -> float:
@@ -89,8 +95,12 @@ class RandomChanges:
 
         size = len(record.image)
         zoom, aspect = draw(self.zoom), draw(self.aspect)
+        if self.decoys and rng.random() < self.decoys:
+            record = decoy(record.image, rng)
         if rng.random() < self.flip:
             record = mirror(record)
+        if self.clutter and rng.random() < self.clutter:
+            record = Record(add_clutter(record.image, rng), record.masks)
         matrix = (
             translation(size * draw(self.shift), size * draw(self.shift))
             @ rotation(draw(self.degrees))

@@ -24,7 +24,15 @@ _DATA = "data.jsonl"
 # These change no weight, so a resumed run may set them anew.
 _FREE_KEYS = ("train.log_every", "train.checkpoint_seconds")
 # How a run was trained if its record lacks one of these keys.
-_IMPLIED = {"optimiser.name": "adam", "train.edge_weight": 0.0, "train.max_repeats": 1}
+_IMPLIED = {
+    "optimiser.name": "adam",
+    "train.edge_weight": 0.0,
+    "train.max_repeats": 1,
+    "data.trim_borders": False,
+    "augment.clutter": 0.0,
+    "augment.decoys": 0.0,
+    "predict.average_flips": False,
+}
 
 
 @contextlib.contextmanager

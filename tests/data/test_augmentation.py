@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import numpy as np
 from hypothesis import given
@@ -7,7 +9,7 @@ from scipy import ndimage
 from jcxr.data.augmentation import RandomChanges, TranslateAndFlip
 from jcxr.data.cache import Record
 from jcxr.data.changes import apply
-from tests.support import box
+from tests.support import box, chest, picture
 
 LUNG = box(40, 55, 58, 66, (100, 100))
 RECORD = Record(LUNG.astype(np.float32), {"left_lung": LUNG * np.uint8(255)})
@@ -69,3 +71,28 @@ def test_a_rotation_is_about_the_centre_and_within_its_limit(seed):
     )
     assert abs(abs(after) - abs(before)) < 0.05
     assert abs(np.angle(after / before, deg=True)) < 10.1
+
+
+def changes(**chances):
+    limits = dict.fromkeys((field.name for field in dataclasses.fields(RandomChanges)), 0.0)
+    return RandomChanges(**limits | chances)
+
+
+def test_clutter_changes_the_film_and_never_its_masks():
+    record = Record(picture(0) / np.float32(255), {"heart": np.uint8(255) * chest()["heart"]})
+    made = [changes(clutter=1)(record, 0, np.random.default_rng(seed))[0] for seed in range(20)]
+    assert sum(not np.array_equal(image, record.image) for image, _ in made) > 14
+    for image, masks in made:
+        assert (image.dtype, masks) == (np.float32, record.masks)
+        assert 0 <= image.min() < image.max() <= 1
+
+
+def test_a_decoy_has_no_heart_and_says_nothing_of_lungs():
+    record = Record(
+        picture(0) / np.float32(255), {k: np.uint8(255) * v for k, v in chest().items()}
+    )
+    for seed in range(20):
+        (image, masks), _ = changes(decoys=1)(record, 0, np.random.default_rng(seed))
+        assert (image.shape, image.dtype) == ((32, 32), np.float32)
+        assert np.abs(image - record.image).mean() > 0.05
+        assert {name: mask.any() for name, mask in masks.items()} == {"heart": False}
