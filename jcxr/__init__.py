@@ -1,7 +1,7 @@
 """Chest X-ray segmentation and the cardiothoracic ratio.
 
->>> result = jcxr.load("runs/mine").predict(jcxr.read("film.dcm"))
->>> result.masks["heart"], result.ctr, result.flags
+>>> result = jcxr.load("default").predict(jcxr.read("film.dcm"))
+>>> result.masks["heart"], result.ctr, result.flags, result.quality
 """
 
 import importlib

@@ -12,6 +12,8 @@ from jcxr.imaging.structures import Masks
 
 ENLARGED = 0.5
 
+_WIDEST = 2**15  # Films of any width up to this share one compiled program.
+
 
 class Span(NamedTuple):
     """A structure's leftmost and rightmost pixels, each as (x, y)."""
@@ -54,14 +56,16 @@ def can_measure(names: Masks | set[str]) -> bool:
     return "heart" in names and "lungs" in names
 
 
-def measure(masks: Masks) -> Measurement | None:
-    """The CTR of `masks`, without their specks; None if they do not give one."""
+def measure(masks: Masks, *, has_specks: bool = True) -> Measurement | None:
+    """The CTR of `masks`, without any specks; None if they do not give one."""
     sides = [masks[name] for name in ("left_lung", "right_lung") if name in masks]
     if not can_measure(masks) or not all(side.any() for side in sides):
         return None
-    both = [without_specks(masks[name]) for name in ("heart", "lungs")]
+    both = [
+        without_specks(masks[name]) if has_specks else masks[name] for name in ("heart", "lungs")
+    ]
     value, extents = jax.device_get(
-        ratios(*(pad_to_bucket(np.atleast_2d(mask.any(0))) for mask in both))
+        ratios(*(pad_to_bucket(np.atleast_2d(mask.any(0)), _WIDEST) for mask in both))
     )
     if np.isnan(value[0]):
         return None

@@ -45,7 +45,7 @@ def overlaps(predicted: np.ndarray, truth: np.ndarray) -> dict[str, np.ndarray]:
     return jax.device_get(_overlaps(*packed, truth[0].size))
 
 
-def pad_to_bucket(x: np.ndarray) -> np.ndarray:
+def pad_to_bucket(x: np.ndarray, least: int = 4096) -> np.ndarray:
     """Pads the last axis with zeros to a power of two, so that many film sizes share a program."""
-    length = max(1 << (x.shape[-1] - 1).bit_length(), 4096)
+    length = max(1 << (x.shape[-1] - 1).bit_length(), least)
     return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, length - x.shape[-1])])

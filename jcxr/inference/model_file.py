@@ -15,8 +15,7 @@ from jcxr.imaging.structures import Structures
 from jcxr.io.files import write_bytes
 from jcxr.models.network import ACTIVATIONS, Network, Variables
 
-FORMAT = 1
-NAME_IN_RUN = "model.safetensors"
+FORMAT = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,10 +26,12 @@ class Inference:
         average_shifts: take the mean of four slightly shifted views, since pooling makes the
             output depend on where the film lies on its grid.
         remove_specks: see `Segmenter`.
+        average_flips: take mirror images too, in place of half of those views.
     """
 
     average_shifts: bool
     remove_specks: bool
+    average_flips: bool = False
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,14 +47,20 @@ class Model:
 
 
 def to_bytes(model: Model) -> bytes:
+    """In the oldest format that holds `model`, so that its bytes, which name it, never change."""
+    preprocessing = dataclasses.asdict(model.preprocessing)
+    inference = dataclasses.asdict(model.inference)
+    newer = model.preprocessing.trim_borders or model.inference.average_flips
+    if not newer:
+        del preprocessing["trim_borders"], inference["average_flips"]
     description = {
-        "format": FORMAT,
+        "format": FORMAT if newer else 1,
         "network": model.network.name,
         "options": dict(model.network.options),
         "structures": model.network.structures.names,
         "activation": model.network.activation,
-        "preprocessing": dataclasses.asdict(model.preprocessing),
-        "inference": dataclasses.asdict(model.inference),
+        "preprocessing": preprocessing,
+        "inference": inference,
         "synthetic": model.synthetic,
         "split_seed": model.split_seed,
     }
@@ -66,14 +73,6 @@ def write_model(path: Path, model: Model) -> None:
 
 
 def read_model(path: Path) -> Model:
-    """Reads a model file, or the best model of a run folder."""
-    if path.is_dir() and not (path / NAME_IN_RUN).exists():
-        raise InputError(
-            f"{path} holds no {NAME_IN_RUN}. Give a run that has reached a validation."
-        )
-    path = path / NAME_IN_RUN if path.is_dir() else path
-    if not path.exists():
-        raise InputError(f"There is no model {path}. Give a run folder or a .safetensors file.")
     try:
         return _read(path)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:

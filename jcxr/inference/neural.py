@@ -8,26 +8,55 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jcxr.imaging.structures import mirrored
 from jcxr.inference.model_file import Model
 from jcxr.inference.segmenter import Segmenter
-from jcxr.io.film import Film
 from jcxr.models.layers import Layers
+from jcxr.models.network import Variables
 
 _SHIFTS = ((0, 0), (0.02, -0.03), (-0.037, 0.012), (0.03, 0.044))  # As shares of the side.
 
+# From images (N, H, W) to probabilities (N, K, H, W).
+Forward = Callable[[jax.Array], jax.Array]
+
 
 def average_shifts(
-    function: Callable[[jax.Array], jax.Array], image: jax.Array, shifts: Sequence[Sequence[int]]
+    function: Forward, images: jax.Array, shifts: Sequence[Sequence[int]]
 ) -> jax.Array:
-    """The mean of `function`, (N, H, W) to (N, K, H, W), over the views that show each pixel."""
+    """The mean of `function` over the shifted views that show each pixel."""
 
     def shift(x: jax.Array, down: int, right: int) -> jax.Array:
         edges = [(0, 0, 0)] * (x.ndim - 2) + [(down, -down, 0), (right, -right, 0)]
         return lax.pad(x, jnp.zeros((), x.dtype), edges)
 
-    outputs = function(jnp.stack([shift(image, y, x) for y, x in shifts]))
-    total = sum(shift(output, -y, -x) for output, (y, x) in zip(outputs, shifts, strict=True))
-    return total / jnp.stack([shift(jnp.ones_like(image), -y, -x) for y, x in shifts]).sum(0)
+    outputs = function(jnp.concatenate([shift(images, y, x) for y, x in shifts]))
+    views = jnp.split(outputs, len(shifts))
+    total = sum(shift(view, -y, -x) for view, (y, x) in zip(views, shifts, strict=True))
+    return total / jnp.stack([shift(jnp.ones(images.shape[1:]), -y, -x) for y, x in shifts]).sum(0)
+
+
+def average_flips(function: Forward, images: jax.Array, names: Sequence[str]) -> jax.Array:
+    """The mean of `function` over `images` and their mirror images, whose sides swap."""
+    plain, flipped = jnp.split(function(jnp.concatenate([images, jnp.flip(images, -1)])), 2)
+    planes = jnp.split(jnp.flip(flipped, -1), len(names), axis=1)
+    return (plain + jnp.concatenate([planes[names.index(mirrored(n))] for n in names], axis=1)) / 2
+
+
+def forward(model: Model, variables: Variables, images: jax.Array) -> jax.Array:
+    """All that lies between preprocessed `images` (N, S, S) and probabilities (N, K, S, S)."""
+    module, names = model.network.module(Layers()), model.network.structures.names
+    flips = model.inference.average_flips and {*map(mirrored, names)} == {*names}
+    count = len(_SHIFTS) // (1 + flips) if model.inference.average_shifts else 1
+    shifts = np.rint(model.preprocessing.size * np.array(_SHIFTS[:count])).astype(int).tolist()
+
+    def once(images: jax.Array) -> jax.Array:
+        logits: Any = module.apply(variables, images[..., None])
+        return model.network.probabilities(logits)
+
+    def shifted(images: jax.Array) -> jax.Array:
+        return average_shifts(once, images, shifts)
+
+    return average_flips(shifted, images, names) if flips else shifted(images)
 
 
 class NeuralSegmenter(Segmenter):
@@ -36,29 +65,17 @@ class NeuralSegmenter(Segmenter):
     def __init__(self, model: Model) -> None:
         self.model = model
         self.structures = model.network.structures.names
+        self.preprocessing = model.preprocessing
         self.remove_specks = model.inference.remove_specks
         self.synthetic = model.synthetic
         self.split_seed = model.split_seed
-        module, size = model.network.module(Layers()), model.preprocessing.size
-
-        views = _SHIFTS if model.inference.average_shifts else _SHIFTS[:1]
-        shifts = np.rint(size * np.array(views)).astype(int).tolist()
-
-        @jax.jit
-        def forward(variables: dict, image: jax.Array) -> jax.Array:
-            def probabilities(images: jax.Array) -> jax.Array:
-                logits: Any = module.apply(variables, images[..., None])
-                return model.network.probabilities(logits)
-
-            return average_shifts(probabilities, image, shifts)
-
         self._variables = jax.device_put(model.variables)
-        self._forward = forward.lower(self._variables, np.zeros((size, size), np.float32)).compile()
+        blank = np.zeros((1, model.preprocessing.size, model.preprocessing.size), np.float32)
+        program = jax.jit(lambda variables, images: forward(model, variables, images))
+        self._forward = program.lower(self._variables, blank).compile()
 
-    def probabilities(self, film: Film) -> np.ndarray:
-        preprocessing = self.model.preprocessing
-        small = np.asarray(self._forward(self._variables, preprocessing.image(film.pixels)))
-        return np.stack([preprocessing.undo(plane, film.pixels.shape) for plane in small])
+    def infer(self, image: np.ndarray) -> np.ndarray:
+        return np.asarray(self._forward(self._variables, image[None]))[0]
 
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.model.network.decide(probabilities)
+    def margins(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.model.network.margins(probabilities)

@@ -73,12 +73,18 @@ class Network:
             return jax.nn.softmax(logits, axis=-3)[..., :-1, :, :]
         return jax.nn.sigmoid(logits)
 
-    def decide(self, probabilities: Any) -> Any:
-        """Boolean masks from `probabilities` (..., structures, H, W), in NumPy or JAX."""
-        if self.activation == "softmax":
-            best = probabilities.max(axis=-3, keepdims=True)
-            return (probabilities == best) & (best > 1 - probabilities.sum(axis=-3, keepdims=True))
-        return probabilities > 0.5
+    def margins(self, probabilities: Any) -> Any:
+        """How far each of `probabilities` (..., structures, H, W) leads its nearest rival.
+
+        A mask is where its margin is positive. This works in NumPy and in JAX.
+        """
+        if self.activation != "softmax":
+            return probabilities - 0.5
+        xp = probabilities.__array_namespace__()
+        background = 1 - probabilities.sum(axis=-3, keepdims=True)
+        ranked = xp.sort(xp.concat([probabilities, background], axis=-3), axis=-3)
+        best, second = ranked[..., -1:, :, :], ranked[..., -2:-1, :, :]
+        return probabilities - xp.where(probabilities == best, second, best)
 
     def _initialise(self, layers: Layers, size: int) -> Variables:
         key = jax.random.key(layers.seed or 0)

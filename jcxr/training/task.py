@@ -44,7 +44,7 @@ class Segmentation:
 
     def metrics(self, outputs: jax.Array, batch: Batch) -> dict[str, jax.Array]:
         structures = self.network.structures
-        masks = self.network.decide(self.network.probabilities(outputs))
+        masks = self.network.margins(self.network.probabilities(outputs)) > 0
         masks = losses.append_unions(masks, structures)
         dice = jax.vmap(jax.vmap(overlap))(masks, batch.masks > 127)["dice"]
         dice = jnp.where(batch.labelled, dice, jnp.nan)

@@ -17,7 +17,7 @@ from jcxr.workflows.scoring import Options, Results
 from jcxr.workflows.selection import select
 
 
-def evaluate(model: Path, data: Sequence[Path], out: Path, options: Options) -> Outcome:
+def evaluate(model: str | Path, data: Sequence[Path], out: Path, options: Options) -> Outcome:
     scoring.check_out(out)
     cases = sound_datasets(data)
     scoring.check_columns(cases, options.by)

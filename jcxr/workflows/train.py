@@ -20,6 +20,7 @@ from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical
 from jcxr.inference import model_file
 from jcxr.inference.loading import load
+from jcxr.inference.locations import NAME_IN_RUN, locate
 from jcxr.inference.model_file import Inference, Model
 from jcxr.models.network import Variables
 from jcxr.reporting.report import TrainingRecord
@@ -40,7 +41,7 @@ def train(
     data: Sequence[Path] = (),
     workdir: Path | None = None,
     structures: Sequence[str] = (),
-    init: Path | None = None,
+    init: str | Path | None = None,
     overrides: Mapping[str, str] = {},
 ) -> Outcome:
     """Runs the config `spec`, or resumes it. With no `data`, it is a demonstration on phantoms."""
@@ -49,7 +50,7 @@ def train(
     overrides = {**run_folder.implied_settings(workdir), **overrides}
     config = values.resolve(configs.load(*split_spec(spec)), overrides, demo=not data)
     chosen = devices.choose(config.train.batch_size // config.train.accumulate)
-    donor = model_file.read_model(init) if init else None
+    donor = model_file.read_model(locate(init)) if init else None
     outline = make_network(config, Structures(("lungs",)))
     if donor:
         transfer.check_fits(donor, outline, config.data.size)
@@ -72,7 +73,7 @@ def train(
         def keep(variables: Variables) -> None:
             inference = Inference(**config.predict)
             model = Model(network, variables, preprocessing, inference, synthetic, config.seed)
-            model_file.write_model(workdir / model_file.NAME_IN_RUN, model)
+            model_file.write_model(workdir / NAME_IN_RUN, model)
 
         job = recipe.job(dataset, keep)
         hardware = f"{len(chosen)} x {chosen[0].device_kind}"

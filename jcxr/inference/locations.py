@@ -1,0 +1,26 @@
+"""Which file holds the model that a user names."""
+
+import os
+from pathlib import Path
+
+import jcxr
+from jcxr.errors import InputError
+
+DEFAULT = "default"
+NAME_IN_RUN = "model.safetensors"
+
+
+def locate(model: str | os.PathLike[str]) -> Path:
+    """The bundled model for the text "default", a run folder's best model, or else the file."""
+    if model == DEFAULT:
+        return Path(jcxr.__file__).parent / "weights" / f"{DEFAULT}.safetensors"
+    path = Path(model)
+    if path.is_dir() and not (path / NAME_IN_RUN).exists():
+        raise InputError(
+            f"{path} holds no {NAME_IN_RUN}. Give a run that has reached a validation."
+        )
+    if not path.exists():
+        raise InputError(
+            f"There is no model {path}. Give a run folder, a .safetensors file or {DEFAULT}."
+        )
+    return path / NAME_IN_RUN if path.is_dir() else path

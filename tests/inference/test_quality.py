@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from jcxr.inference import quality
+from tests.support import box, chest
+
+LUNGS = chest()["left_lung"] | chest()["right_lung"]
+IMAGE = 1 - np.float32(LUNGS)
+
+
+def test_expected_dice_by_hand():
+    probability = np.array([0.9, 0.7, 0.4, 0])
+    assert quality.expected_dice(probability, probability > 0.5) == pytest.approx(4.2 / 5)
+
+
+def test_measures_of_two_boxes_by_hand():
+    lungs = box(4, 24, 4, 12) | box(14, 24, 20, 28)
+    assert quality.shape_measures(1 - np.float32(lungs), lungs) == pytest.approx(
+        {
+            "size": 240 / 1024,
+            "balance": 0.5,
+            "level": 0.5,
+            "smoothness": 4 * np.pi * 240 / (52**2 + 32**2),
+            "shade": 1 / np.sqrt(0.25 * 0.75),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("image", "lungs", "weakness"),
+    [
+        (1 - IMAGE, LUNGS, "darker"),
+        (None, box(0, 16, 4, 12) | box(14, 30, 20, 28), "side by side"),
+        (None, box(4, 7, 4, 6) | box(4, 7, 9, 11), "too small"),
+    ],
+)
+def test_certain_masks_of_the_wrong_shape_score_low(image, lungs, weakness):
+    assert quality.assess(IMAGE, {"lungs": LUNGS * 1.0}, {"lungs": LUNGS}).score == 1
+    image = 1 - np.float32(lungs) if image is None else image
+    judged = quality.assess(image, {"lungs": lungs * 1.0}, {"lungs": lungs})
+    assert judged.score < 0.1
+    assert weakness in judged.weakness
