@@ -1,0 +1,141 @@
+"""Make a data set folder from another layout."""
+
+import collections
+import importlib
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from jcxr.data.importers.items import Item, Listing, Request
+from jcxr.data.importers.labels import Labels
+from jcxr.errors import InputError, bullets, suggest
+from jcxr.imaging.contrast import stretch
+from jcxr.imaging.structures import ANATOMY, in_order, side_offsets
+from jcxr.io import nifti
+from jcxr.io.files import new_folder, picture_id
+from jcxr.io.masks import write_mask
+from jcxr.io.reader import is_dicom, read
+from jcxr.io.tables import write_table
+from jcxr.parallel import map_films
+from jcxr.workflows.outcome import Outcome
+
+# Each one's module and function in `jcxr.data.importers`, imported only if it is wanted.
+LAYOUTS = {
+    "jsrt": ("published", "jsrt"),
+    "montgomery": ("published", "montgomery"),
+    "shenzhen": ("published", "shenzhen"),
+    "wingspan": ("published", "wingspan"),
+    "via": ("polygons", "via"),
+    "coco": ("polygons", "coco"),
+    "labelmap": ("label_maps", "labelmap"),
+    "nifti": ("label_maps", "nifti_masks"),
+    "nnunet": ("label_maps", "nnunet"),
+    "dicom-seg": ("dicom_seg", "dicom_seg"),
+}
+
+
+class _Written(NamedTuple):
+    item: Item
+    structures: list[str]
+    patient: str
+
+
+def import_dataset(layout: str, request: Request, folder: Path) -> Outcome:
+    """A film that cannot be imported is a failure, and the rest go on."""
+    if layout not in LAYOUTS:
+        raise InputError(f"There is no layout {layout}. {suggest(layout, LAYOUTS)}")
+    labels, (module, function) = Labels(request.labels), LAYOUTS[layout]
+    lister = getattr(importlib.import_module(f"jcxr.data.importers.{module}"), function)
+    listing: Listing = lister(request)
+    ids = collections.Counter(item.id.casefold() for item in listing.items)
+    with new_folder(folder) as draft:
+
+        def attempt(item: Item) -> _Written | str:
+            try:
+                if ids[item.id.casefold()] > 1:
+                    raise InputError(f"Several films or masks are called {item.id}. Keep one.")
+                return _write(draft, item, labels, published=listing.published)
+            except InputError as error:
+                return str(error) if str(item.image) in str(error) else f"{item.image}: {error}"
+
+        results = list(map_films(attempt, listing.items, "Importing"))
+        done = [result for result in results if isinstance(result, _Written)]
+        failures = [*listing.failures, *(result for result in results if isinstance(result, str))]
+        counts = collections.Counter(name for each in done for name in each.structures)
+        if not counts:
+            cause = (
+                f":{bullets(failures, 3)}" if failures else ". See docs/import.md for its files."
+            )
+            raise InputError(f"{request.source} gave no film with a mask as {layout}{cause}")
+        _write_cases(draft, done)
+    masks = ", ".join(f"{counts[name]} {name}" for name in in_order(counts))
+    left_out = f" {len(failures)} could not be imported." if failures else ""
+    return Outcome(f"Wrote {len(done)} films to {folder}, with masks: {masks}.{left_out}", failures)
+
+
+def _write(folder: Path, item: Item, labels: Labels, *, published: bool) -> _Written:
+    source, is_volume = str(item.image), nifti.is_nifti(item.image.name)
+    pixels = stretch(nifti.read_plane(source)) if is_volume else read(source).pixels
+    masks = _masks(item, pixels.shape, labels, published=published)
+    target = folder / "images" / item.id
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if is_volume:
+        Image.fromarray(np.rint(65535 * pixels).astype(np.uint16)).save(f"{target}.png")
+    else:
+        extension = item.image.name.removeprefix(picture_id(item.image.name))
+        shutil.copyfile(source, f"{target}{extension}")
+    for structure, mask in masks.items():
+        write_mask(folder / "masks" / structure / f"{item.id}.png", mask)
+    patient = ""
+    if is_dicom(source):
+        from jcxr.io.dicom.tags import read_tags
+
+        patient = read_tags(source, ["PatientID"]).get("PatientID", "")
+    return _Written(item, list(masks), patient)
+
+
+def _masks(
+    item: Item, shape: tuple[int, ...], labels: Labels, *, published: bool
+) -> dict[str, np.ndarray]:
+    """Every chest has its organs, so an empty one is unlabelled. Anything else may be absent."""
+    masks = {name: np.zeros(shape, bool) for name in map(labels.structure, item.checked) if name}
+    for label, mask in item.draw(shape):
+        if mask.shape != shape:
+            raise InputError(
+                f"It is {shape[1]}x{shape[0]}, but its mask is {mask.shape[1]}x{mask.shape[0]}. "
+                "Save the mask at its film's size."
+            )
+        if name := labels.structure(label):
+            masks[name] = masks.get(name, False) | mask
+    organs = {name: mask for name, mask in masks.items() if name in ANATOMY}
+    for (left, right), (down, across) in side_offsets(organs).items():
+        if abs(down) > abs(across):
+            raise InputError(f"Its {left} and {right} lie one above the other. Turn the masks.")
+        if across < 0 and not published:
+            raise InputError(
+                f"Its {left} lies on the picture's left, but sides are the patient's. If they all "
+                "do, swap them with --labels."
+            )
+        if across < 0:
+            masks[left], masks[right] = masks[right], masks[left]
+    return {name: mask for name, mask in masks.items() if name not in ANATOMY or mask.any()}
+
+
+def _write_cases(folder: Path, done: list[_Written]) -> None:
+    """Films that share a PatientID share a number, so that no split parts them.
+
+    One ID for all of them is an anonymiser's, and says nothing.
+    """
+    rows = [{"id": each.item.id, **each.item.columns} for each in done]
+    patients = dict.fromkeys(each.patient for each in done if each.patient)
+    numbers = {patient: f"patient_{index}" for index, patient in enumerate(patients, 1)}
+    if len(numbers) > 1:
+        rows = [
+            {"id": row["id"], "patient": numbers.get(each.patient)} | row
+            for row, each in zip(rows, done, strict=True)
+        ]
+    if len(rows[0]) > 1:
+        write_table(folder / "cases.csv", list(rows[0]), rows)
