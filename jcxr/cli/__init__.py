@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from jcxr.cli import arguments, commands
+from jcxr.cli import arguments
 from jcxr.cli.huge_pages import restart_with_huge_pages
 from jcxr.errors import InputError, Interrupted, JcxrError
 
@@ -40,7 +40,7 @@ def main(argv: Sequence[str]) -> int:
     try:
         args = arguments.parse(argv)
         with _messages():
-            outcome = getattr(commands, args.command)(args)
+            outcome = args.command(args)
     except JcxrError as error:
         return _fail(str(error), 2 if isinstance(error, InputError) else 1)
     except OSError as error:
@@ -77,8 +77,8 @@ def _messages() -> Iterator[None]:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     logger.handlers = [logging.StreamHandler()]
-    for name in ("absl", "pydicom", "PIL"):
+    for name in ("absl", "pydicom", "highdicom", "PIL", "nibabel"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     with logging_redirect_tqdm([logger]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pydicom|PIL|matplotlib|jcxr.reporting")
+        warnings.filterwarnings("ignore", module="pydicom|highdicom|PIL|matplotlib|jcxr.reporting")
         yield

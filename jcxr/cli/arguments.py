@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from jcxr.cli import commands
 from jcxr.errors import InputError, suggest
 
-_MODEL = "a run folder or a .safetensors file"
+_MODEL = "a run folder, a .safetensors file, or default, the model that comes with jcxr"
+_LAYOUTS = "jsrt, montgomery, shenzhen, wingspan, via, coco, labelmap, dicom-seg, nifti or nnunet"
 _OVERRIDE = "--config."
 
 
@@ -31,15 +33,16 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     root = _Parser(
         prog="jcxr", description="Chest X-ray segmentation and the cardiothoracic ratio."
     )
-    group = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    commands = {}
-    for add in (_train, _predict, _evaluate, _score, _check, _export, _phantoms):
-        name = add.__name__.lstrip("_")
-        commands[name] = group.add_parser(name, help=add.__doc__, description=add.__doc__)
-        add(commands[name])
+    group = root.add_subparsers(dest="name", required=True, metavar="COMMAND")
+    parsers = {}
+    for add in (_predict, _import_, _check, _train, _evaluate, _score, _export, _phantoms):
+        name = add.__name__.strip("_")
+        parsers[name] = group.add_parser(name, help=add.__doc__, description=add.__doc__)
+        parsers[name].set_defaults(command=getattr(commands, add.__name__.lstrip("_")))
+        add(parsers[name])
     words, overrides = _take_overrides(argv) if list(argv[:1]) == ["train"] else (list(argv), {})
-    if words and words[0] in commands:
-        flags = commands[words[0]].flags
+    if words and words[0] in parsers:
+        flags = parsers[words[0]].flags
         for word in words[: words.index("--") if "--" in words else None]:
             if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
                 raise InputError(f"{words[0]} has no flag {flag}. {suggest(flag, flags)}")
@@ -68,20 +71,38 @@ def _train(parser: _Parser) -> None:
     _data(parser, "without one, a demonstration on phantoms", default=[])
     add("--structures", type=_names, default=[], metavar="A,B", help="default: all in the data")
     add("--workdir", type=Path, metavar="RUN", help="default: runs/<config>-<data>")
-    add("--init", type=Path, metavar="MODEL", help=f"fine-tune from {_MODEL}")
+    add("--init", metavar="MODEL", help=f"fine-tune from {_MODEL}")
 
 
 def _predict(parser: _Parser) -> None:
-    """Segment films and measure their cardiothoracic ratios."""
-    parser.add_argument("films", type=Path, nargs="+", metavar="FILE_OR_DIR")
-    parser.add_argument("--model", type=Path, required=True, help=_MODEL)
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    """Segment films and measure their cardiothoracic ratios. Run it again to resume."""
+    add = parser.add_argument
+    add("films", type=Path, nargs="+", metavar="FILE_OR_DIR")
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--model", default="default", help=_MODEL)
+    add("--dicom", action="store_true", help="also write DICOM segmentations and reports")
+    add("--view", type=str.upper, choices=("PA", "AP"), help="of films whose files do not say")
+    add("--no-pictures", dest="pictures", action="store_false", help="keep films out of the report")
+    text = "DICOM keywords to copy into results.csv, such as AccessionNumber"
+    add("--keep-tags", type=_words, action="extend", default=[], metavar="A,B", help=text)
+
+
+def _import_(parser: _Parser) -> None:
+    """Make a data set folder from a public download, or from a labelling tool's files."""
+    add = parser.add_argument
+    add("layout", type=str.lower, metavar="LAYOUT", help=_LAYOUTS)
+    add("source", type=Path, metavar="SOURCE", help="a folder, or a JSON file for via and coco")
+    add("folder", type=Path, metavar="DIR", help="a new folder")
+    add("--images", type=Path, metavar="DIR", help="where the films are, if not in SOURCE")
+    text = "what labels mean, as in 1=left_lung,2=heart; * is any other, and background drops one"
+    add("--labels", type=_words, action="extend", default=[], metavar="OLD=NEW,...", help=text)
+    add("--test-fold", type=int, choices=(1, 2), default=2, help="of jsrt; default: 2")
 
 
 def _evaluate(parser: _Parser) -> None:
     """Score a model on labelled films."""
     _data(parser, "with masks", required=True)
-    parser.add_argument("--model", type=Path, required=True, help=_MODEL)
+    parser.add_argument("--model", default="default", help=_MODEL)
     _scoring(parser, split="test")
 
 
@@ -100,9 +121,9 @@ def _check(parser: _Parser) -> None:
 
 
 def _export(parser: _Parser) -> None:
-    """Write a run's best model as one file."""
-    parser.add_argument("run", type=Path, metavar="RUN")
-    parser.add_argument("file", type=Path, metavar="FILE.safetensors")
+    """Write a model as one file."""
+    parser.add_argument("run", metavar="RUN", help=_MODEL)
+    parser.add_argument("file", type=Path, metavar="FILE", help="ends in .safetensors or .onnx")
 
 
 def _phantoms(parser: _Parser) -> None:
@@ -133,8 +154,12 @@ def _scoring(parser: _Parser, split: str) -> None:
     add("--tolerance", type=_between(float, 0), help="of surface Dice, in mm or pixels; default: 2")
 
 
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
 def _names(text: str) -> list[str]:
-    return [name.strip().lower() for name in text.split(",") if name.strip()]
+    return _words(text.lower())
 
 
 def _between(kind: type, low: float, high: float = math.inf) -> Any:

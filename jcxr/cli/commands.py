@@ -23,9 +23,10 @@ def train(args: Namespace) -> Outcome:
 
 
 def predict(args: Namespace) -> Outcome:
-    from jcxr.workflows.predict import predict
+    from jcxr.workflows.predict import Options, predict
 
-    return predict(args.model, args.films, args.out)
+    options = Options(args.dicom, args.pictures, args.keep_tags, args.view or "")
+    return predict(args.films, args.out, args.model, options)
 
 
 def evaluate(args: Namespace) -> Outcome:
@@ -50,6 +51,14 @@ def export(args: Namespace) -> Outcome:
     from jcxr.workflows.export import export
 
     return export(args.run, args.file)
+
+
+def import_(args: Namespace) -> Outcome:
+    from jcxr.data.importers.items import Request
+    from jcxr.workflows.importing import import_dataset
+
+    request = Request(args.source, args.images, args.labels, args.test_fold)
+    return import_dataset(args.layout, request, args.folder)
 
 
 def phantoms(args: Namespace) -> Outcome:

@@ -49,7 +49,7 @@ def outlines(
     shape = next(iter(masks.values())).shape
     picture = _canvas(film, shape)
     for name, colour in structure_colours(masks).items():
-        small = geometry.coverage(masks[name], picture.size[::-1]) > 127
+        small = geometry.coverage(_thinned(masks[name]), picture.size[::-1]) > 127
         _paint(picture, np.where(interior(interior(small)), 25, 230) * small, colour)
     for measurement, colour in ((reference, REFERENCE), (measured, PREDICTED)):
         if measurement:
@@ -61,8 +61,15 @@ def outlines(
 
 def _canvas(film: Film | None, shape: tuple[int, ...]) -> Image.Image:
     small = tuple(max(round(side * _SIDE / max(shape)), 1) for side in shape)
-    grey = contrast.stretch(geometry.resize(film.pixels, small), 0.5) if film else np.zeros(small)
+    pixels = _thinned(film.pixels) if film else np.zeros(small, np.float32)
+    grey = contrast.stretch(geometry.resize(pixels, small), 0.5)
     return Image.fromarray(np.rint(255 * grey).astype(np.uint8)).convert("RGB")
+
+
+def _thinned(image: np.ndarray) -> np.ndarray:
+    """Few enough of a large image's pixels to be quick, and enough for a small picture."""
+    step = max(2 * min(image.shape) // (3 * _SIDE), 1)
+    return image[step // 2 :: step, step // 2 :: step]
 
 
 def _paint(picture: Image.Image, opacity: np.ndarray, colour: str) -> None:

@@ -2,16 +2,19 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
 from jcxr.reporting import overlays, text
-from jcxr.reporting.gallery import Gallery
+
+if TYPE_CHECKING:  # Predictions need not wait for what scoring imports.
+    from jcxr.reporting.gallery import Gallery
 
 Rows = Sequence[Mapping[str, Any]]
 
 _MAX_ROWS = 2000  # The CSV files hold them all.
+_BANDS = {"Up to 0.45": 0.45, "0.45 to 0.50": 0.5, "0.50 to 0.55": 0.55, "Above 0.55": 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +28,7 @@ def evaluation_page(
     summary: Mapping[str, Any],
     scores: Rows,
     ratios: Rows,
-    gallery: Gallery,
+    gallery: "Gallery",
     training: TrainingRecord | None,
 ) -> str:
     from jcxr.reporting import plots  # Predictions have no plots, so need not wait for Matplotlib.
@@ -51,11 +54,28 @@ def evaluation_page(
 def prediction_page(
     rows: Rows, pictures: Mapping[str, str], structures: Sequence[str], *, synthetic: bool
 ) -> str:
-    rows = sorted(rows, key=lambda row: row["status"])  # Failed, then flagged, then ok.
-    colours = overlays.structure_colours(structures)
+    rows = sorted(rows, key=lambda row: -row.get("ctr", 0))
+    measured = [row for row in rows if "ctr" in row]
     return _render(
-        "prediction.html", rows=rows, pictures=pictures, colours=colours, synthetic=synthetic
+        "prediction.html",
+        groups={s: [r for r in rows if r["status"] == s] for s in ("failed", "flagged", "ok")},
+        rows_each=_MAX_ROWS // 2,
+        bands=_bands(measured) if measured else {},
+        unknown_views=sum(not row["view"] for row in measured),
+        pictures=pictures,
+        colours=overlays.structure_colours(structures),
+        synthetic=synthetic,
     )
+
+
+def _bands(rows: Rows) -> dict[str, int]:
+    """How many ratios lie in each band."""
+    bands = dict.fromkeys(_BANDS, 0)
+    for row in rows:
+        band = next(label for label, top in _BANDS.items() if row["ctr"] <= top)
+        band = "AP films, not comparable" if row["view"] == "AP" else band
+        bands[band] = bands.get(band, 0) + 1
+    return bands
 
 
 def _render(template: str, **values: Any) -> str:

@@ -1,12 +1,17 @@
 """The films that a user points `predict` at, each with an id of its own."""
 
 import collections
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from jcxr.data.folder import list_cases
 from jcxr.errors import InputError
 from jcxr.io.files import find_pictures, picture_id
+from jcxr.io.film import named_view
+
+OUTPUT_FOLDERS = ("masks", "dicom/seg", "dicom/sr")
 
 
 def find_inputs(paths: Sequence[Path], out: Path) -> dict[str, str]:
@@ -37,9 +42,22 @@ def find_inputs(paths: Sequence[Path], out: Path) -> dict[str, str]:
     return inputs
 
 
+def listed_views(paths: Sequence[Path]) -> dict[str, str]:
+    """Views by file, from the `cases.csv` of any data set among `paths`, or of its `images`."""
+    views = {}
+    for path in map(Path, map(os.path.abspath, paths)):
+        folder = path.parent if path.name == "images" else path
+        if (folder / "images").is_dir():
+            with contextlib.suppress(InputError):  # Then it is no data set.
+                for case in list_cases(folder, faults=[]):
+                    views[str(case.image)] = named_view(case.columns.get("view", ""))
+    return views
+
+
 def _films_in(folder: Path, out: Path) -> list[str]:
-    """Leaves out the masks that `predict` wrote, and the labels of a data set folder."""
-    skipped = [os.path.relpath(out.resolve() / "masks", folder.resolve()).replace(os.sep, "/")]
+    """Leaves out what `predict` wrote, and the labels of a data set folder."""
+    written = (out.resolve() / name for name in OUTPUT_FOLDERS)
+    skipped = [os.path.relpath(path, folder.resolve()).replace(os.sep, "/") for path in written]
     skipped += ["masks", "targets"] if (folder / "images").is_dir() else []
     prefixes = tuple(f"{name}/" for name in skipped)
     return [name for name in find_pictures(folder) if not name.startswith(prefixes)]

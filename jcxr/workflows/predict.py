@@ -1,92 +1,192 @@
 """Films in; masks, ratios and a report out."""
 
 import collections
+import contextlib
+import dataclasses
+import errno
+import hashlib
+import logging
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from jcxr.errors import InputError
 from jcxr.inference.loading import load
-from jcxr.inference.segmenter import Prediction, Segmenter
+from jcxr.inference.locations import DEFAULT, locate
+from jcxr.inference.segmenter import Prediction
 from jcxr.io.files import write_text
 from jcxr.io.film import Film
-from jcxr.io.masks import write_mask
-from jcxr.io.reader import read
+from jcxr.io.reader import is_dicom, read
 from jcxr.io.tables import as_cell, read_table, write_table
 from jcxr.parallel import map_films
 from jcxr.reporting import overlays, report
-from jcxr.workflows.inputs import find_inputs
+from jcxr.workflows import film_outputs, journal
+from jcxr.workflows.inputs import OUTPUT_FOLDERS, find_inputs, listed_views
+from jcxr.workflows.journal import Entry
 from jcxr.workflows.outcome import Outcome
 
-_COLUMNS = ("id", "status", "ctr", "message", "heart_width_px", "chest_width_px", "view", "file")
-_PICTURES = 48  # Of the first films, and as many again of flagged ones.
+logger = logging.getLogger(__name__)
+
+_PICTURES = {"ok": 48, "flagged": 200}
 _SYNTHETIC = "The model was trained on synthetic phantoms alone."
+# No other film could be written either.
+_FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
 
 
-def predict(model: Path, paths: Sequence[Path], out: Path) -> Outcome:
-    """A film that cannot be read gets a `failed` row, and the rest go on."""
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What to write besides masks and ratios.
+
+    Attributes:
+        dicom: a segmentation and a measurement report for each sound DICOM film.
+        pictures: overlays in the report.
+        tags: DICOM keywords, whose values become columns of `results.csv`.
+        view: of the films whose files do not say.
+    """
+
+    dicom: bool = False
+    pictures: bool = True
+    tags: Sequence[str] = ()
+    view: str = ""
+
+
+def predict(
+    paths: Sequence[Path], out: Path, model: str | Path = DEFAULT, options: Options | None = None
+) -> Outcome:
+    """A film that cannot be done gets a `failed` row, and the rest go on. A second call resumes."""
     inputs = find_inputs(paths, out)
     _check_out(out, inputs)
-    segmenter = load(model)
-    for folder in out.glob("masks/*/"):  # Or a film that fails now would keep its old masks.
-        for name in inputs:
-            (folder / f"{name}.png").unlink(missing_ok=True)
-    # Claims the folder, so that the same command is accepted after an interruption.
-    write_table(out / "results.csv", _COLUMNS, ({"id": k, "file": v} for k, v in inputs.items()))
-    rows, pictures, shown = [], {}, collections.Counter[str]()
+    batch = _Batch(inputs, listed_views(paths), out, model, options or Options())
+    entries = journal.finished(out, batch.stamp)
+    if entries:
+        logger.info("%d of %d films are done already.", len(entries), len(inputs))
+    batch.drawn.update(entry.row["status"] for entry in entries.values() if entry.picture)
 
-    def segment(name: str) -> tuple[dict[str, Any], str | None]:
-        row = {"id": name, "file": inputs[name]}
-        try:
-            film = read(inputs[name])
-        except InputError as error:
-            return {**row, "status": "failed", "message": str(error)}, None
-        prediction = segmenter.predict(film)
-        for structure, mask in prediction.masks.items():
-            write_mask(out / "masks" / structure / f"{name}.png", mask)
-        row |= _describe(film, prediction, segmenter)
-        if shown[row["status"]] >= _PICTURES:
-            return row, None
-        return row, overlays.outlines(film, prediction.masks, prediction.measurement)
+    def write_results() -> list[dict]:
+        rows = [entries[k].row if k in entries else {"id": k, "file": inputs[k]} for k in inputs]
+        write_table(out / "results.csv", [*film_outputs.COLUMNS, *batch.tags], rows)
+        return rows
 
-    for row, picture in map_films(segment, list(inputs), "Segmenting"):
-        rows.append(row)
-        if picture and shown[row["status"]] < _PICTURES:
-            pictures[row["id"]] = picture
-        shown[row["status"]] += 1
-    write_table(out / "results.csv", _COLUMNS, rows)
+    write_results()  # Claims the folder, so that the same command is accepted after a kill.
+    (out / "report.html").unlink(missing_ok=True)
+    try:
+        with journal.recording(out, entries.values()) as record:
+            for entry in map_films(batch.do, [k for k in inputs if k not in entries], "Segmenting"):
+                entries[entry.row["id"]] = entry = batch.count(entry)
+                if entry.row["status"] != "failed":
+                    record(entry)
+    finally:
+        rows = write_results()
+    segmenter = batch.segmenter
+    pictures = {name: entry.picture for name, entry in entries.items() if entry.picture}
     page = report.prediction_page(
         rows, pictures, segmenter.structures, synthetic=segmenter.synthetic
     )
     write_text(out / "report.html", page)
-    counts = ", ".join(f"{shown[status]} {status}" for status in ("ok", "flagged", "failed"))
     lines = [_SYNTHETIC] if segmenter.synthetic else []
-    if len(rows) == 1 and rows[0].get("ctr"):
-        lines.append(f"CTR {rows[0]['ctr']:.3f}")
-    lines.append(f"{counts}. Report: {out / 'report.html'}")
-    return Outcome("\n".join(lines), [row["message"] for row in rows if row["status"] == "failed"])
+    if len(rows) == 1 and rows[0]["status"] != "failed":
+        ratio = f"CTR {rows[0]['ctr']:.3f}. " if "ctr" in rows[0] else ""
+        lines.append((ratio + rows[0]["message"].removesuffix(_SYNTHETIC)).strip())
+    counts = collections.Counter(row["status"] for row in rows)
+    tally = ", ".join(f"{counts[status]} {status}" for status in ("ok", "flagged", "failed"))
+    lines.append(f"{tally}. Report: {out / 'report.html'}")
+    failures = [row["message"] for row in rows if row["status"] == "failed"]
+    return Outcome("\n".join(filter(None, lines)), failures)
 
 
-def _describe(film: Film, prediction: Prediction, segmenter: Segmenter) -> dict[str, Any]:
-    messages = [*prediction.flags, *([_SYNTHETIC] if segmenter.synthetic else [])]
-    row: dict[str, Any] = {"status": "flagged" if prediction.flags else "ok", "view": film.view}
-    if measured := prediction.measurement:
-        widths = {"heart_width_px": measured.heart.width, "chest_width_px": measured.chest.width}
-        row |= {"ctr": round(measured.ctr, 4), **widths}
-        if film.view.startswith("AP"):
-            messages.append("An AP film magnifies the heart: do not compare its CTR with 0.50.")
-    return {**row, "message": " ".join(messages)}
+class _Batch:
+    """Takes each film from its file to its outputs, on any thread."""
+
+    def __init__(
+        self,
+        inputs: Mapping[str, str],
+        views: Mapping[str, str],
+        out: Path,
+        model: str | Path,
+        options: Options,
+    ) -> None:
+        self._inputs, self._views, self._out, self._options = inputs, views, out, options
+        self.tags: Sequence[str] = ()
+        if options.tags:
+            from jcxr.io.dicom.tags import keywords
+
+            self.tags = keywords(options.tags)
+        self.segmenter = load(model)
+        self.drawn = collections.Counter[str]()
+        self._job = hashlib.sha256(locate(model).read_bytes()).hexdigest(), options
+
+    def stamp(self, name: str) -> str:
+        file, state = self._inputs.get(name), None
+        with contextlib.suppress(OSError):  # Reading will name the cause.
+            status = os.stat(file or "")
+            state = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        facts = self._job, file, state, self._views.get(file or "")
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+
+    def do(self, name: str) -> Entry:
+        file = self._inputs[name]
+        entry = Entry(self.stamp(name), {"id": name, "file": file}, [])
+        film_outputs.remove(self._out, name)
+        try:
+            return self._segment(name, file, entry)
+        except InputError as error:
+            message = str(error)
+        except OSError as error:
+            if error.errno in _FATAL:
+                raise
+            message = f"The results of {file} cannot be written: {error.strerror}. Rename it."
+        except Exception as error:  # Its text might quote a header.
+            message = f"{file} could not be processed ({type(error).__name__}). Export it again."
+        film_outputs.remove(self._out, name)
+        return entry._replace(row=entry.row | {"status": "failed", "message": message})
+
+    def count(self, entry: Entry) -> Entry:
+        """Called in order, it keeps the first pictures, though threads may draw a few more."""
+        status = entry.row["status"]
+        if entry.picture and self.drawn[status] < _PICTURES[status]:
+            self.drawn[status] += 1
+            return entry
+        return entry._replace(picture=None)
+
+    def _segment(self, name: str, file: str, entry: Entry) -> Entry:
+        if self.tags and is_dicom(file):  # First, so that a failed row can be joined too.
+            from jcxr.io.dicom.tags import read_tags
+
+            entry.row.update(read_tags(file, self.tags))
+        film = read(file)
+        view = film.view or self._views.get(file) or self._options.view
+        film = dataclasses.replace(film, view=view)
+        prediction = self.segmenter.predict(film)
+        if self.segmenter.synthetic:
+            prediction = dataclasses.replace(prediction, notes=(*prediction.notes, _SYNTHETIC))
+        row = entry.row | film_outputs.describe(film, prediction)
+        outputs = film_outputs.write_masks(self._out, name, prediction)
+        if self._options.dicom and not prediction.flags:
+            if is_dicom(file):
+                outputs += film_outputs.write_dicom(self._out, name, film, prediction)
+            else:
+                row["message"] = f"Not DICOM, so no DICOM was written. {row['message']}".strip()
+        return Entry(entry.stamp, row, outputs, self._picture(row["status"], film, prediction))
+
+    def _picture(self, status: str, film: Film, prediction: Prediction) -> str | None:
+        if not self._options.pictures or self.drawn[status] >= _PICTURES[status]:
+            return None
+        return overlays.outlines(film, prediction.masks, prediction.measurement)
 
 
 def _check_out(out: Path, inputs: Mapping[str, str]) -> None:
     """Predictions may replace earlier ones for the same films, and nothing else."""
-    table = out / "results.csv"
+
+    def as_read(text: str) -> str:
+        return as_cell(text).encode(errors="backslashreplace").decode().strip()
+
+    table, ours = out / "results.csv", (*OUTPUT_FOLDERS, "report.html")
     if table.is_file() and table.read_bytes().startswith(b"id,status,ctr,"):
-        files = {as_cell(name).strip(): as_cell(file) for name, file in inputs.items()}
+        files = {as_read(name): as_read(file) for name, file in inputs.items()}
         done = [row for row in read_table(table).values() if row["status"] != "failed"]
         if lost := [row["id"] for row in done if files.get(row["id"]) != row.get("file")]:
             raise InputError(
                 f"{out} holds results of other films, such as {lost[0]}. Choose a new --out."
             )
-    elif out.is_file() or any((out / n).exists() for n in ("masks", "report.html", "results.csv")):
+    elif out.is_file() or table.exists() or any((out / name).exists() for name in ours):
         raise InputError(f"{out} holds other work, which this would overwrite. Choose a new --out.")
