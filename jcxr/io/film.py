@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 
 import numpy as np
 
@@ -40,7 +41,8 @@ class Film:
 
 def named_view(text: str) -> str:
     """The one view that `text` names, as "Chest AP supine" does; empty if none or several."""
-    text = re.sub(r"\b([AP])[./-]([PA])\b", r"\1\2", text.upper())
+    text = unicodedata.normalize("NFKC", text).upper()
+    text = re.sub(r"\b([AP])(?:[./-]|[A-Z]+ERO[ -]?)([AP])(?:[A-Z]+ERIOR)?\b", r"\1\2", text)
     words = {"LATERAL" if word == "LAT" else word for word in re.findall("[A-Z]+", text)}
     views = words & {*FRONTAL_VIEWS, *OTHER_VIEWS}
     return views.pop() if len(views) == 1 else ""

@@ -206,6 +206,8 @@ def coded(value):
         ({"SeriesDescription": "Thorax a.p. im Liegen"}, "AP"),
         ({"ViewPosition": "PA", "SeriesDescription": "CHEST AP"}, "PA"),
         ({"SeriesDescription": "CHEST PA AND LAT"}, ""),
+        ({"SeriesDescription": "anteroposterior"}, "AP"),
+        ({"SeriesDescription": "Postero-anterior chest"}, "PA"),
         ({"SeriesDescription": "Chest lat"}, "LATERAL"),
         ({"PatientOrientation": ["A", "F"]}, "LATERAL"),
         ({"ViewPosition": "JANE DOE"}, ""),

@@ -1,6 +1,7 @@
 """Public data sets, as their downloads unpack. Folders above and between do not matter."""
 
 import collections
+import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -42,12 +43,21 @@ def shenzhen(request: Request) -> Listing:
 
 
 def wingspan(request: Request) -> Listing:
+    """The repository's small copy, or else the full set, which has a folder for each patient."""
     require_folder(request.source)
     tables = sorted(request.source.rglob("ctr_ground_truth.csv"))
     rows = read_table(tables[0]).values() if tables else ()
     ratios = {picture_id(row["id"]): row.get("ctr") for row in rows}
-    folders = {name: name for name in _SCR[:3]}
-    return _list(request, r".+", folders, lambda name: {"ctr": ratios.get(name)}, "png")
+    names = _SCR[:3]
+    # The repository holds a copy of JSRT too, in the same layout.
+    if own := sorted(request.source.rglob("wingspan/png")):
+        request = dataclasses.replace(request, source=own[0].parent)
+    listing = _list(request, ".+", {n: n for n in names}, lambda k: {"ctr": ratios.get(k)}, "png")
+    for film in [] if listing.items else sorted(request.source.rglob("original.dcm")):
+        masks = {n: path for n in names if (path := film.with_name(f"{n}.png")).exists()}
+        name = film.absolute().parent.name
+        listing.items.append(Item(name, film, _drawer(masks), {"ctr": ratios.get(name)}))
+    return listing
 
 
 def _tuberculosis(name: str) -> dict[str, object]:

@@ -1,6 +1,7 @@
 import numpy as np
 
 import jcxr
+from benchmarks.forms import write_dicom
 from tests.support import box, chest, picture, rows_of, save
 
 CHEST = chest()
@@ -70,7 +71,7 @@ def test_wingspan(imported, tmp_path):
         save(tmp_path / f"source/wingspan/png/{name}.png", picture(seed))
         for structure, mask in CHEST.items():
             save(tmp_path / f"source/wingspan/mask/{structure}/{name}.png", mask)
-    save(tmp_path / "source/figures/overview.png", picture(9))
+    save(tmp_path / "source/jsrt/png/JPCLN001.png", picture(9))
     (tmp_path / "source/ctr_ground_truth.csv").write_text("id,ctr\n1.2.3.png,0.417\n")
     result = imported("wingspan")
     assert rows_of(result.folder / "cases.csv") == [
@@ -78,6 +79,13 @@ def test_wingspan(imported, tmp_path):
         {"id": "b", "ctr": ""},
     ]
     assert result.masks["heart/b"] == CHEST["heart"].tolist()
+
+
+def test_wingspans_full_set(imported, tmp_path):
+    for structure, mask in CHEST.items():
+        save(tmp_path / f"source/1.2.3/{structure}.png", mask)
+    write_dicom(tmp_path / "source/1.2.3/original.dcm", picture(0))
+    assert imported("wingspan").masks == {f"{k}/1.2.3": v.tolist() for k, v in CHEST.items()}
 
 
 def test_a_wrong_layout_or_a_used_folder_is_refused(imported, tmp_path, jcxr_cli):
