@@ -4,6 +4,7 @@ python -m benchmarks.trust DATA [--plot docs/quality.png]
 """
 
 import argparse
+import collections
 from pathlib import Path
 
 import numpy as np
@@ -87,9 +88,20 @@ def main():
         return model.predict(jcxr.Film(stretch(pixels)))
 
     groups = {name: [film.pixels for film, _ in some] for name, some in sets.items()}
-    hannover = [film for film, _ in read_split(args.data / "hannover", "all")]
+    hannover = read_split(args.data / "hannover", "all")
     for view in ("PA", "AP"):
-        groups[f"hannover, {view}"] = [film.pixels for film in hannover if film.view == view]
+        groups[f"hannover, {view}"] = [film.pixels for film, _ in hannover if film.view == view]
+    scores = collections.defaultdict(list)
+    for film, truth in hannover:
+        result = model.predict(film)
+        both = result.masks["lungs"] | result.masks["heart"]
+        scores[film.view, "flagged" if result.flags else "ok"].append(
+            dice(both, truth["lungs_with_heart"])
+        )
+    for key, values in sorted(scores.items()):
+        print(
+            f"hannover {key}: {len(values)} films, Dice of lungs with heart {np.mean(values):.3f}"
+        )
     some = [film.pixels for film, _ in cases[::4]]
     groups["sideways"] = [np.rot90(pixels, 1 + i % 2 * 2) for i, pixels in enumerate(some)]
     groups["upside down"] = [np.rot90(pixels, 2) for pixels in some]

@@ -6,26 +6,20 @@
 set -euo pipefail
 
 data=$1 work=$2
-train=(jcxr train --config default --structures "left_lung,right_lung,heart")
+train=(jcxr train --structures "left_lung,right_lung,heart")
 
-"${train[@]}" --data "$data"/{wingspan,montgomery,shenzhen} --workdir "$work/teacher" \
-  --config.train.steps=8000 --config.augment.decoys=0
+"${train[@]}" --config default --data "$data"/{wingspan,montgomery,shenzhen} \
+  --workdir "$work/teacher" --config.train.steps=8000 \
+  --config.augment.decoys=0 --config.predict.average_shifts=true
 
-for name in montgomery shenzhen; do
+for name in wingspan montgomery shenzhen; do
   jcxr predict "$data/$name/images" --model "$work/teacher" --out "$work/predicted/$name"
-  mkdir -p "$work/$name/masks/heart"
-  cp -RL --no-preserve=mode "$data/$name"/{images,masks,cases.csv} "$work/$name"
-  python - "$work/predicted/$name" "$work/$name" <<'PYTHON'
-import csv, pathlib, shutil, sys
-
-predicted, dataset = map(pathlib.Path, sys.argv[1:])
-splits = {row["id"]: row["split"] for row in csv.DictReader((dataset / "cases.csv").open())}
-for row in csv.DictReader((predicted / "results.csv").open()):
-    if splits[row["id"]] == "train" and row["ctr"] and float(row["quality"]) >= 0.9:
-        shutil.copy(predicted / "masks/heart" / f"{row['id']}.png", dataset / "masks/heart")
-PYTHON
+  [ -d "$work/$name" ] ||
+    python "$(dirname "$0")/relabel.py" "$data/$name" "$work/predicted/$name" "$work/$name"
 done
 
-"${train[@]}" --data "$data/wingspan" "$work"/{montgomery,shenzhen} --workdir "$work/student" \
-  --init "$work/teacher" --config.train.steps=28000 --config.seed=1
-jcxr export "$work/student" "$work/default.safetensors"
+train+=(--data "$work"/{wingspan,montgomery,shenzhen} --config.train.validation_films=0)
+"${train[@]}" --config default --init "$work/teacher" --workdir "$work/student" \
+  --config.train.steps=26000 --config.optimiser.learning_rate=0.004
+"${train[@]}" --config default:finish --init "$work/student" --workdir "$work/finished"
+jcxr export "$work/finished" "$work/default.safetensors"

@@ -8,11 +8,14 @@ import numpy as np
 from jcxr.imaging.morphology import bounds, interior
 from jcxr.imaging.structures import Masks
 
+# Thin or faint structures are uncertain on the best of films, so they count only if alone.
+_LARGE = ("lungs", "left_lung", "right_lung", "heart")
 # Each measure of shape scores 0 at the first value, and 1 from the second on.
 _RAMPS = {
     "size": (0.01, 0.06, "the lungs are too small"),
     "balance": (0.0, 0.3, "one lung is far smaller than the other"),
     "level": (0.2, 0.6, "the lungs do not lie side by side"),
+    "framing": (0.1, 0.6, "the edge of the film cuts the chest"),
     "smoothness": (0.1, 0.4, "the outlines are ragged"),
     "shade": (0.0, 0.7, "the lungs are hardly darker than what lies between them"),
 }
@@ -30,7 +33,8 @@ def assess(image: np.ndarray, probabilities: Mapping[str, np.ndarray], masks: Ma
 
     `masks` holds the structures of `probabilities`, and their unions.
     """
-    sure = [expected_dice(plane, masks[name]) for name, plane in probabilities.items()]
+    judged = probabilities.keys() & _LARGE or probabilities
+    sure = [expected_dice(probabilities[name], masks[name]) for name in judged]
     parts = [Quality(float(min(sure)), "the outlines are uncertain")]
     if "lungs" in masks and masks["lungs"].any():
         for name, value in shape_measures(image, masks["lungs"]).items():
@@ -59,6 +63,7 @@ def shape_measures(image: np.ndarray, lungs: np.ndarray) -> dict[str, float]:
         "size": lungs.mean(),
         "balance": min(areas) / max(areas),
         "level": (rows[0] & rows[1]).sum() / (rows[0] | rows[1]).sum(),
+        "framing": 1 - lungs[:, [0, -1]].sum(0).max() / lungs.any(1).sum(),
         "smoothness": 4 * np.pi * sum(areas) / np.square(outlines).sum(),
         "shade": lighter / max(image[reach].std(), 1e-6),
     }

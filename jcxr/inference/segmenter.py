@@ -134,10 +134,9 @@ class Segmenter(abc.ABC):
         planes = self.infer(image)
         margins = dict(zip(self.structures, self.margins(planes), strict=True))
         masks = {name: margin > 0 for name, margin in margins.items()}
-        anatomy = [name for name in self.structures if name in ANATOMY]
-        for name in anatomy if self.remove_specks else ():
+        for name in masks.keys() & ANATOMY if self.remove_specks else ():
             kept = without_specks(masks[name])
             margins[name], masks[name] = np.where(kept == masks[name], margins[name], -0.5), kept
-        judged = {name: planes[self.structures.index(name)] for name in anatomy or self.structures}
         masks = with_unions(masks)
-        return _Look(turns, negative, margins, masks, assess(image, judged, masks))
+        quality = assess(image, dict(zip(self.structures, planes, strict=True)), masks)
+        return _Look(turns, negative, margins, masks, quality)

@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import pytest
 import safetensors.numpy
@@ -46,3 +47,18 @@ def test_other_files_are_refused(run, tmp_path):
         (tmp_path / "m").write_bytes(content)
         with pytest.raises(jcxr.InputError, match="not a jcxr model"):
             jcxr.load(tmp_path / "m")
+
+
+def test_a_model_that_needs_nothing_newer_is_written_in_format_1(run, tmp_path, jcxr_cli):
+    def description(model):
+        assert (
+            jcxr_cli("export", model, path := tmp_path / f"{Path(model).name}.safetensors").status
+            == 0
+        )
+        with safetensors.safe_open(path, "numpy") as file:
+            return json.loads(file.metadata()["jcxr"])
+
+    about = description(run)
+    assert (about["format"], about["preprocessing"]) == (1, {"size": 32, "clip_percent": 0.5})
+    assert about["inference"] == {"average_shifts": True, "remove_specks": True}
+    assert description("default")["format"] == 2

@@ -20,6 +20,7 @@ def test_measures_of_two_boxes_by_hand():
             "size": 240 / 1024,
             "balance": 0.5,
             "level": 0.5,
+            "framing": 1,
             "smoothness": 4 * np.pi * 240 / (52**2 + 32**2),
             "shade": 1 / np.sqrt(0.25 * 0.75),
         }
@@ -31,6 +32,7 @@ def test_measures_of_two_boxes_by_hand():
     [
         (1 - IMAGE, LUNGS, "darker"),
         (None, box(0, 16, 4, 12) | box(14, 30, 20, 28), "side by side"),
+        (None, box(4, 24, 0, 8) | box(4, 24, 20, 28), "cuts the chest"),
         (None, box(4, 7, 4, 6) | box(4, 7, 9, 11), "too small"),
     ],
 )
@@ -40,3 +42,11 @@ def test_certain_masks_of_the_wrong_shape_score_low(image, lungs, weakness):
     judged = quality.assess(image, {"lungs": lungs * 1.0}, {"lungs": lungs})
     assert judged.score < 0.1
     assert weakness in judged.weakness
+
+
+def test_an_uncertain_clavicle_does_not_count_beside_lungs():
+    masks = {"lungs": LUNGS, "clavicles": box(0, 1, 0, 10)}
+    planes = {"lungs": LUNGS * 1.0, "clavicles": masks["clavicles"] * 0.6}
+    assert quality.assess(IMAGE, planes, masks).score == 1
+    del planes["lungs"], masks["lungs"]
+    assert quality.assess(IMAGE, planes, masks).score == pytest.approx(13 / 17)

@@ -1,3 +1,4 @@
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -76,3 +77,24 @@ def test_a_film_past_the_limit_is_refused_from_its_header(tmp_path, monkeypatch)
     monkeypatch.setattr(film, "MAX_PIXELS", 2000)
     with pytest.raises(jcxr.InputError, match="56x40 pixels, past the limit"):
         jcxr.read(tmp_path / "film.png")
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4])
+@pytest.mark.parametrize("planar", [None, "contig", "separate"], ids=["png", "tiff", "planar tiff"])
+def test_deep_colour_keeps_all_its_bits(channels, planar, tmp_path):
+    grey = picture(0, (20, 30))
+    stack = np.dstack([grey.astype(np.uint16)] * channels)
+    if planar and channels > 2:
+        stack = np.moveaxis(stack, -1, 0) if planar == "separate" else stack
+        options = {"extrasamples": ["unassalpha"]} if channels == 4 else {}
+        tifffile.imwrite(tmp_path / "a", stack, photometric="rgb", planarconfig=planar, **options)
+    else:
+        (tmp_path / "a").write_bytes(imagecodecs.png_encode(stack))
+    np.testing.assert_allclose(jcxr.read(tmp_path / "a").pixels, grey / 255, atol=1e-6)
+
+
+def test_a_tiffs_preview_is_not_a_second_frame(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(picture(0))
+        file.write(picture(0)[::4, ::4], subfiletype=1)
+    np.testing.assert_allclose(jcxr.read(tmp_path / "a.tif").pixels, picture(0) / 255, atol=1e-6)

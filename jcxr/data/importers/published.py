@@ -86,7 +86,7 @@ def _list(
             folder = canonical(path.absolute().parent.name)
             if not re.fullmatch(pattern, name, re.IGNORECASE):
                 continue
-            in_place = "mask" not in file.lower() and film_folder in ("", folder)
+            in_place = "mask" not in folder and film_folder in ("", folder)
             if structure := structures.get(ending or folder):
                 masks[name].setdefault(structure, path)
             elif not ending and (in_place or root == request.images):
