@@ -1,12 +1,13 @@
 """How well the bundled model's flags and quality score tell good masks from bad.
 
-python -m benchmarks.trust DATA [--plot docs/quality.png]
+python -m benchmarks.trust DATA [--ct VOLUME] [--plot docs/quality.png]
 """
 
 import argparse
 import collections
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pydicom.examples
 import skimage.data
@@ -18,6 +19,7 @@ import jcxr
 from benchmarks.films import SETS, dice, read_split
 from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.imaging.contrast import stretch
+from jcxr.imaging.geometry import resize
 from jcxr.inference.cautions import LEAST_QUALITY
 
 _PHOTOGRAPHS = (
@@ -73,12 +75,32 @@ def other_pictures(count=10):
     }
 
 
+def from_ct(path):
+    """Projections of a real chest CT, each shown in four ways, and its slices in three windows."""
+    volume = np.asarray(nibabel.as_closest_canonical(nibabel.load(path)).dataobj, np.float32)
+    water = np.maximum(volume + 1000, 0) / 1000
+    attenuation = water + 1.5 * np.maximum(water - 1.15, 0)
+
+    def shown(sums):
+        x = stretch(resize(np.ascontiguousarray(sums.T[::-1]), (512, 512)))
+        return [x, x**1.6, 3 * x - 2 * ndimage.gaussian_filter(x, 24), x[:440, 64:-64]]
+
+    levels = (np.linspace(0.35, 0.9, 6) * volume.shape[2]).astype(int)
+    windows = (-1000, 400), (-1350, 150), (-160, 240)
+    return {
+        "real CT, from the front": shown(attenuation.sum(1)[::-1]),
+        "real CT, from the side": [*shown(attenuation.sum(0)), *shown(attenuation.sum(0)[::-1])],
+        "real CT, slices": [volume[::-1, ::-1, z].T.clip(*w) for z in levels for w in windows],
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="test")
     parser.add_argument("--model", default="default")
     parser.add_argument("--plot", type=Path)
+    parser.add_argument("--ct", type=Path, help="a chest CT in NIfTI")
     args = parser.parse_args()
     model, rng = jcxr.load(args.model), np.random.default_rng(0)
     sets = {name: read_split(args.data / name, args.split) for name in SETS}
@@ -105,11 +127,12 @@ def main():
     some = [film.pixels for film, _ in cases[::4]]
     groups["sideways"] = [np.rot90(pixels, 1 + i % 2 * 2) for i, pixels in enumerate(some)]
     groups["upside down"] = [np.rot90(pixels, 2) for pixels in some]
-    for name, pictures in (groups | other_pictures()).items():
+    groups |= other_pictures() | (from_ct(args.ct) if args.ct else {})
+    for name, pictures in groups.items():
         results = [predict(pixels) for pixels in pictures]
         scores = np.percentile([result.quality for result in results], [0, 50, 100]).round(2)
         flagged = sum(bool(result.flags) for result in results)
-        print(f"{name:22} {flagged:3} of {len(results):3} flagged; quality {scores}", flush=True)
+        print(f"{name:24} {flagged:3} of {len(results):3} flagged; quality {scores}", flush=True)
 
     points = {"as they are": [], "degraded": []}
     kinds = list(DEGRADATIONS.values())

@@ -35,7 +35,8 @@ def assess(image: np.ndarray, probabilities: Mapping[str, np.ndarray], masks: Ma
     """
     judged = probabilities.keys() & _LARGE or probabilities
     sure = [expected_dice(probabilities[name], masks[name]) for name in judged]
-    parts = [Quality(float(min(sure)), "the outlines are uncertain")]
+    found = all(masks[name].any() for name in masks.keys() & _LARGE)
+    parts = [Quality(float(min(sure)) * found, "the outlines are uncertain")]
     if "lungs" in masks and masks["lungs"].any():
         for name, value in shape_measures(image, masks["lungs"]).items():
             low, high, weakness = _RAMPS[name]

@@ -51,10 +51,8 @@ def test_other_files_are_refused(run, tmp_path):
 
 def test_a_model_that_needs_nothing_newer_is_written_in_format_1(run, tmp_path, jcxr_cli):
     def description(model):
-        assert (
-            jcxr_cli("export", model, path := tmp_path / f"{Path(model).name}.safetensors").status
-            == 0
-        )
+        path = tmp_path / f"{Path(model).name}.safetensors"
+        assert jcxr_cli("export", model, path).status == 0
         with safetensors.safe_open(path, "numpy") as file:
             return json.loads(file.metadata()["jcxr"])
 

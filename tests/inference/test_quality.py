@@ -50,3 +50,10 @@ def test_an_uncertain_clavicle_does_not_count_beside_lungs():
     assert quality.assess(IMAGE, planes, masks).score == 1
     del planes["lungs"], masks["lungs"]
     assert quality.assess(IMAGE, planes, masks).score == pytest.approx(13 / 17)
+
+
+def test_a_heart_that_is_surely_absent_scores_nothing():
+    masks = {"lungs": LUNGS, "heart": box(0, 0, 0, 0)}
+    assert (
+        quality.assess(IMAGE, {name: mask * 1.0 for name, mask in masks.items()}, masks).score == 0
+    )
