@@ -21,7 +21,6 @@ def get_config(preset: str = "") -> ConfigDict:
     config.predict.update(average_shifts=False, average_flips=True)
     if preset == "finish":
         config.augment.update(degrees=7.0, shift=0.06, zoom=0.12, aspect=0.05, elastic=0.015)
-        config.augment.update(gamma=0.25, shading=0.05, noise=0.01, clutter=0.15)
         config.optimiser.learning_rate = 0.001
         config.train.steps = 1200
     return config
