@@ -96,6 +96,13 @@ def _negative_dicom(**tags):
 
 BORDERS = ((40, 90), (120, 25))
 
+
+def _grainy_borders(path, film):
+    grain = np.random.default_rng(0).normal(240, 4, np.pad(film, BORDERS).shape).clip(0, 255)
+    inside = np.pad(np.ones(film.shape, bool), BORDERS)
+    _picture(path, np.where(inside, np.pad(film, BORDERS), grain).astype(np.uint8))
+
+
 # Each writes a uint8 film to a path that ends in .img, which only JSRT's form needs.
 EXACT = {
     "16-bit PNG": lambda path, film: _picture(path, film.astype(np.uint16) * 257),
@@ -119,6 +126,7 @@ ALTERED = {
     "negative": lambda path, film: _picture(path, 255 - film),
     "black borders": lambda path, film: _picture(path, np.pad(film, BORDERS)),
     "white borders": lambda path, film: _picture(path, np.pad(film, BORDERS, constant_values=255)),
+    "grainy borders": _grainy_borders,
     "low contrast": lambda path, film: _picture(path, film // 5 + 100),
     "non-square": lambda path, film: _picture(path, _resized(film, 700, 1000)),
 }

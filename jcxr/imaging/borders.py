@@ -7,6 +7,8 @@ from jcxr.imaging.morphology import Box
 _SAMPLES = 64  # Along each row or column.
 _ALIKE = 58  # Of them, which leaves room for a marker or a few words.
 _TOLERANCE = 0.015  # As a share of the grey range in the middle of the picture.
+_GRAIN = 7  # Pure noise spreads over about half this many of its median steps.
+_MOST_GRAIN = 0.08  # As a share of the whole grey range.
 _LEAST_SIDE = 16
 
 
@@ -14,10 +16,9 @@ def inside_borders(pixels: np.ndarray) -> Box:
     """What is left of `pixels` (H, W) without the plain rows and columns at its edges."""
     top, left, inner = 0, 0, pixels
     for _ in range(4):  # One border may lie within another.
-        height, width = inner.shape
-        rows, columns = inner[:, _spread(width)], inner[_spread(height)].T
-        tolerance = _TOLERANCE * np.ptp(middle(rows))
-        (a, b), (c, d) = (_varied(lines, tolerance) for lines in (rows, columns))
+        samples = inner[:, _spread(inner.shape[1])]
+        limits = _TOLERANCE * np.ptp(middle(samples)), _MOST_GRAIN * np.ptp(samples)
+        (a, b), (c, d) = (_varied(lines, *limits) for lines in (inner, inner.T))
         if min(b - a, d - c) < _LEAST_SIDE or (b - a, d - c) == inner.shape:
             break
         top, left, inner = top + a, left + c, inner[a:b, c:d]
@@ -34,9 +35,16 @@ def _spread(length: int) -> np.ndarray:
     return ((np.arange(_SAMPLES) + 0.5) * length / _SAMPLES).astype(int)
 
 
-def _varied(lines: np.ndarray, tolerance: float) -> tuple[int, int]:
-    """The first line that is not plain, and the one after the last."""
-    ordered = np.sort(lines, axis=1)
+def _varied(lines: np.ndarray, tolerance: float, most_grain: float) -> tuple[int, int]:
+    """The first line that is not plain, and the one after the last.
+
+    A grainy line is plain if it varies no more along its length than between neighbours.
+    """
+    places = _spread(lines.shape[1])
+    samples = lines[:, places]
+    steps = np.sort(np.abs(samples - lines[:, places - 1]), axis=1)
+    allowed = np.maximum(np.minimum(_GRAIN * steps[:, _SAMPLES // 2], most_grain), tolerance)
+    ordered = np.sort(samples, axis=1)
     narrowest = (ordered[:, _ALIKE - 1 :] - ordered[:, : 1 - _ALIKE]).min(1)
-    varied = np.flatnonzero(narrowest > tolerance)
+    varied = np.flatnonzero(narrowest > allowed)
     return (int(varied[0]), int(varied[-1]) + 1) if varied.size else (0, 0)

@@ -20,6 +20,12 @@ def test_a_white_frame_round_a_black_one_with_a_marker():
     assert back.sum() == FILM.size
 
 
+def test_a_grainy_border_as_a_scanner_leaves():
+    framed = np.random.default_rng(1).normal(0.95, 0.01, (140, 160)).astype(np.float32)
+    framed[20:120, 20:140] = FILM
+    assert inside_borders(framed) == (slice(20, 120), slice(20, 140))
+
+
 def test_a_film_without_borders_a_blank_and_a_sliver_stay_whole():
     for pixels in (FILM, 0 * FILM, FILM[:1], np.pad(FILM[:3, :3], 20)):
         assert pixels[inside_borders(pixels)].shape == pixels.shape

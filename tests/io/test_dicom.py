@@ -147,12 +147,13 @@ def test_bits_above_the_stored_ones_are_not_pixels(tmp_path):
 
 def test_a_window_may_clip_a_marker_but_not_the_chest(tmp_path):
     stored = np.tile(np.arange(1000, 1640, 10, dtype=np.uint16), (64, 1))
-    stored[:4, :4] = 4000
+    stored[:4, :16] = np.arange(3900, 3964).reshape(4, 16)
     plain = jcxr.read(write(tmp_path / "a", stored)).pixels
     fitted = jcxr.read(write(tmp_path / "b", stored, WindowCenter=1315.5, WindowWidth=631)).pixels
     np.testing.assert_allclose(fitted[9], np.linspace(0, 1, 64), atol=1e-6)
-    hiding = jcxr.read(write(tmp_path / "c", stored, WindowCenter=1600, WindowWidth=600)).pixels
-    np.testing.assert_array_equal(hiding, plain)
+    for centre, width in ((1600, 600), (2550, 2900)):  # The second spares the middle, for no gain.
+        hiding = jcxr.read(write(tmp_path / "c", stored, WindowCenter=centre, WindowWidth=width))
+        np.testing.assert_array_equal(hiding.pixels, plain)
 
 
 @pytest.mark.parametrize("syntax", ENCODERS, ids=lambda syntax: syntax.keyword)

@@ -9,8 +9,9 @@ from jcxr.imaging.borders import middle
 from jcxr.imaging.contrast import stretch
 from jcxr.io.dicom.facts import numbers
 
-_MOST_HIDDEN = 0.02  # Of the middle of the film, by a window.
-_SAMPLES = 256  # Along each side, to judge that by.
+_MOST_HIDDEN = 0.005  # The share of pixels that a window may clip.
+_NEEDED = 0.4  # A film needs a window that keeps less than this share of its range.
+_SAMPLES = 128  # Rows to judge a window by.
 
 
 def brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
@@ -28,9 +29,11 @@ def brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
         shown = (levels >= stored.min()) & (levels <= stored.max())
     table = np.zeros(len(levels), np.float32)
     if shown.any():
-        sample = middle(index)[:: max(len(index) // _SAMPLES, 1)]
-        counts = np.bincount(sample.ravel(), minlength=len(levels))[shown]
-        values = _voi(_modality(levels[shown].astype(float), header), counts, header)
+        rows = index[:: max(len(index) // _SAMPLES, 1)]
+        counts = [
+            np.bincount(x.ravel(), minlength=len(levels))[shown] for x in (rows, middle(rows))
+        ]
+        values = _voi(_modality(levels[shown].astype(float), header), counts[0], counts[1], header)
         table[shown] = stretch(_presentation(values, header))
     return table[index]
 
@@ -50,19 +53,26 @@ def _modality(values: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
     return values * (slope or 1) + intercept
 
 
-def _voi(values: np.ndarray, counts: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
-    """The first VOI LUT that shows anything, or else the first window that hides no anatomy.
+def _voi(
+    values: np.ndarray, everywhere: np.ndarray, in_middle: np.ndarray, header: pydicom.Dataset
+) -> np.ndarray:
+    """The first VOI LUT that shows anything, or else the first window that hides nothing.
 
-    `counts` says how often each of `values` occurs in the middle of the film.
+    A window that the film needs may hide what lies outside its middle. `everywhere` and
+    `in_middle` count the pixels that have each of `values`.
     """
     for item in header.get("VOILUTSequence") or ():
         if np.ptp(shown := _look_up(values, item, header)):
             return shown
     for shown in _windows(values, header):
-        ends = [np.abs(shown - end) < 0.002 for end in (-0.5, 0.5)]
+        low, high = shown < -0.498, shown > 0.498
+        if not np.ptp(shown) or (low | high).all():
+            continue
+        needed = np.ptp(values[~(low | high)]) < _NEEDED * np.ptp(values)
+        counts = in_middle if needed else everywhere
         # Of the values that run together at an end, the commonest may be a plain background.
-        hidden = sum(counts[end].sum() - counts[end].max(initial=0) for end in ends)
-        if np.ptp(shown) and hidden <= _MOST_HIDDEN * counts.sum():
+        hidden = sum(counts[end].sum() - counts[end].max(initial=0) for end in (low, high))
+        if hidden <= _MOST_HIDDEN * counts.sum():
             return shown
     return values
 
