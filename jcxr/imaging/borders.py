@@ -9,6 +9,7 @@ _ALIKE = 58  # Of them, which leaves room for a marker or a few words.
 _TOLERANCE = 0.015  # As a share of the grey range in the middle of the picture.
 _GRAIN = 7  # Pure noise spreads over about half this many of its median steps.
 _MOST_GRAIN = 0.08  # As a share of the whole grey range.
+_RUN = 3
 _LEAST_SIDE = 16
 
 
@@ -46,5 +47,6 @@ def _varied(lines: np.ndarray, tolerance: float, most_grain: float) -> tuple[int
     allowed = np.maximum(np.minimum(_GRAIN * steps[:, _SAMPLES // 2], most_grain), tolerance)
     ordered = np.sort(samples, axis=1)
     narrowest = (ordered[:, _ALIKE - 1 :] - ordered[:, : 1 - _ALIKE]).min(1)
-    varied = np.flatnonzero(narrowest > allowed)
-    return (int(varied[0]), int(varied[-1]) + 1) if varied.size else (0, 0)
+    # Grain makes a stray line look varied, so it takes several in a row.
+    varied = np.flatnonzero(np.convolve(narrowest > allowed, np.ones(_RUN), "valid") == _RUN)
+    return (int(varied[0]), int(varied[-1]) + _RUN) if varied.size else (0, 0)
