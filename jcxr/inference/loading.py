@@ -3,7 +3,7 @@
 import os
 
 from jcxr import runtime
-from jcxr.inference.locations import DEFAULT, locate
+from jcxr.inference.locations import DEFAULT
 from jcxr.inference.model_file import read_model
 from jcxr.inference.neural import NeuralSegmenter
 from jcxr.inference.segmenter import Segmenter
@@ -16,4 +16,4 @@ def load(model: str | os.PathLike[str] = DEFAULT) -> Segmenter:
         InputError: if it is none of them, or is damaged.
     """
     runtime.cache_compilations()
-    return NeuralSegmenter(read_model(locate(model)))
+    return NeuralSegmenter(read_model(model))

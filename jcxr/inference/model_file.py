@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from pathlib import Path
 
 import jax
@@ -12,6 +13,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jcxr.errors import InputError
 from jcxr.imaging.preprocessing import MAX_SIZE, Preprocessing
 from jcxr.imaging.structures import Structures
+from jcxr.inference.locations import locate
 from jcxr.io.files import write_bytes
 from jcxr.models.network import ACTIVATIONS, Network, Variables
 
@@ -72,7 +74,9 @@ def write_model(path: Path, model: Model) -> None:
     write_bytes(path, to_bytes(model))
 
 
-def read_model(path: Path) -> Model:
+def read_model(model: str | os.PathLike[str]) -> Model:
+    """Reads a model file, the best model of a run folder, or the bundled one."""
+    path = locate(model)
     try:
         return _read(path)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from jcxr.errors import InputError
-from jcxr.inference.locations import locate
 from jcxr.inference.model_file import read_model, to_bytes
 from jcxr.io.files import write_bytes
 from jcxr.workflows.outcome import Outcome
@@ -16,7 +15,7 @@ def export(model: str | Path, file: Path) -> Outcome:
         encode = to_bytes
     else:
         raise InputError(f"jcxr cannot write {file}. End the file's name in .safetensors or .onnx.")
-    content = encode(read_model(locate(model)))
+    content = encode(read_model(model))
     if file.exists() and file.read_bytes() != content:
         raise InputError(
             f"{file} exists and holds something else. Remove it, or choose a new name."

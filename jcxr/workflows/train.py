@@ -20,7 +20,7 @@ from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical
 from jcxr.inference import model_file
 from jcxr.inference.loading import load
-from jcxr.inference.locations import NAME_IN_RUN, locate
+from jcxr.inference.locations import NAME_IN_RUN
 from jcxr.inference.model_file import Inference, Model
 from jcxr.models.network import Variables
 from jcxr.reporting.report import TrainingRecord
@@ -50,7 +50,7 @@ def train(
     overrides = {**run_folder.implied_settings(workdir), **overrides}
     config = values.resolve(configs.load(*split_spec(spec)), overrides, demo=not data)
     chosen = devices.choose(config.train.batch_size // config.train.accumulate)
-    donor = model_file.read_model(locate(init)) if init else None
+    donor = model_file.read_model(init) if init else None
     outline = make_network(config, Structures(("lungs",)))
     if donor:
         transfer.check_fits(donor, outline, config.data.size)

@@ -31,7 +31,9 @@ def test_a_phantom_which_it_never_saw(model, phantom):
     result = model.predict(jcxr.Film(phantom.image))
     assert (result.flags, result.notes) == ((), ())
     assert result.ctr == pytest.approx(phantom.ctr, abs=0.03)
-    assert all(dice(result.masks[name], phantom.masks[name]) > 0.85 for name in model.structures)
+    # A phantom's heart includes the part behind the diaphragm.
+    for name, least in (("left_lung", 0.95), ("right_lung", 0.95), ("heart", 0.8)):
+        assert dice(result.masks[name], phantom.masks[name]) > least
 
 
 @pytest.mark.parametrize("source", ["phantom", "real"])
