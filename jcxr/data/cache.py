@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import os
 import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from jcxr.data.case import Case
 from jcxr.data.survey import Identity, inspect
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, mirrored
-from jcxr.io.files import replacing
+from jcxr.io.files import file_state, replacing
 
 
 class Record(NamedTuple):
@@ -72,14 +71,7 @@ class Cache:
     def _key(self, case: Case) -> str:
         stamps: list[object] = [self._preprocessing, self._wanted, list(case.masks)]
         for path in (str(case.image), *case.masks.values()):
-            with contextlib.suppress(OSError):  # Decoding will name the cause.
-                status = os.stat(path)
-                stamps += [
-                    os.path.abspath(path),
-                    status.st_size,
-                    status.st_mtime_ns,
-                    status.st_ctime_ns,
-                ]
+            stamps += file_state(path)
         return hashlib.sha256(ascii(stamps).encode()).hexdigest()[:32]
 
     def _path(self, case: Case) -> Path:

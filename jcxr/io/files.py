@@ -22,6 +22,15 @@ def require_folder(folder: Path) -> None:
         raise InputError(f"There is no folder {folder}. Check the path.")
 
 
+def file_state(path: str) -> list[object]:
+    """Facts that change whenever a file does. One that cannot be found has none."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return []
+    return [os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
 def picture_id(name: str) -> str:
     """`name` less a known image extension. DICOM files are often named by a dotted UID."""
     stem, extension = os.path.splitext(name)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jcxr.evaluation.ctr import ENLARGED
-from jcxr.imaging.structures import pairs
+from jcxr.imaging.structures import Structures
 from jcxr.inference.segmenter import Prediction
 from jcxr.io.film import Film
 from jcxr.io.masks import write_mask
@@ -49,10 +49,8 @@ def write_dicom(out: Path, name: str, film: Film, prediction: Prediction) -> lis
     from jcxr.io.dicom import derived, seg, sr  # highdicom takes half a second to import.
 
     source, (seg_file, sr_file) = derived.source_of(film.source), _dicom_files(name)
-    unions = pairs(prediction.masks)
-    seg.write_seg(
-        out / seg_file, source, {k: v for k, v in prediction.masks.items() if k not in unions}
-    )
+    names = Structures.of(prediction.masks).names
+    seg.write_seg(out / seg_file, source, {k: prediction.masks[k] for k in names})
     if not (measured := prediction.measurement):
         return [seg_file]
     scale = [f"Millimetres are from {film.spacing_source}."] if film.spacing_mm else []

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from jcxr.data.case import check_size
 from jcxr.data.importers.items import Item, Listing, Request
 from jcxr.data.importers.labels import Labels
 from jcxr.errors import InputError, bullets, suggest
@@ -103,11 +104,7 @@ def _masks(
     """Every chest has its organs, so an empty one is unlabelled. Anything else may be absent."""
     masks = {name: np.zeros(shape, bool) for name in map(labels.structure, item.checked) if name}
     for label, mask in item.draw(shape):
-        if mask.shape != shape:
-            raise InputError(
-                f"It is {shape[1]}x{shape[0]}, but its mask is {mask.shape[1]}x{mask.shape[0]}. "
-                "Save the mask at its film's size."
-            )
+        check_size("its mask", mask, "the film", shape)
         if name := labels.structure(label):
             masks[name] = masks.get(name, False) | mask
     organs = {name: mask for name, mask in masks.items() if name in ANATOMY}

@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     picture: str | None = None
 
 
-def finished(out: Path, stamp: Callable[[str], str | None]) -> dict[str, Entry]:
+def finished(out: Path, stamp: Callable[[str], str]) -> dict[str, Entry]:
     """The entries that still hold, by id. `stamp` gives what an id's stamp would be now."""
     entries = {}
     with contextlib.suppress(FileNotFoundError), (out / _NAME).open("rb") as lines:

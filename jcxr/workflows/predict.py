@@ -1,12 +1,10 @@
 """Films in; masks, ratios and a report out."""
 
 import collections
-import contextlib
 import dataclasses
 import errno
 import hashlib
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,7 +12,7 @@ from jcxr.errors import InputError
 from jcxr.inference.loading import load
 from jcxr.inference.locations import DEFAULT, locate
 from jcxr.inference.segmenter import Prediction
-from jcxr.io.files import write_text
+from jcxr.io.files import file_state, write_text
 from jcxr.io.film import Film
 from jcxr.io.reader import is_dicom, read
 from jcxr.io.tables import as_cell, read_table, write_table
@@ -116,11 +114,8 @@ class _Batch:
         self._job = hashlib.sha256(locate(model).read_bytes()).hexdigest(), options
 
     def stamp(self, name: str) -> str:
-        file, state = self._inputs.get(name), None
-        with contextlib.suppress(OSError):  # Reading will name the cause.
-            status = os.stat(file or "")
-            state = status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        facts = self._job, file, state, self._views.get(file or "")
+        file = self._inputs.get(name, "")
+        facts = self._job, file_state(file), self._views.get(file)
         return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
     def do(self, name: str) -> Entry:
