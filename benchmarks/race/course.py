@@ -10,6 +10,7 @@ from PIL import Image
 from jcxr.data.case import load_case
 from jcxr.data.folder import sound_datasets
 from jcxr.evaluation.overlap import overlaps
+from jcxr.imaging import geometry
 from jcxr.imaging.structures import Structures, with_unions
 from jcxr.io.masks import read_mask, write_mask
 
@@ -68,9 +69,8 @@ class Course:
 
     def _disturb(self, case, kind, degrees, shift, gamma):
         def move(pixels):
-            picture = Image.fromarray(np.rint(255 * pixels).astype(np.uint8))
-            offset = [shift * side for side in picture.size]
-            return picture.rotate(degrees, Image.Resampling.BILINEAR, translate=offset)
+            greys = np.rint(255 * pixels).astype(np.uint8)
+            return geometry.move(greys, degrees=degrees, right=shift, down=shift)
 
         name = f"{kind.split()[0]}/{case.id}"
         image = self.out / "disturbed" / "images" / f"{name}.png"
@@ -78,9 +78,9 @@ class Course:
         if not image.exists():
             film, masks = load_case(case)
             for structure, path in paths.items():
-                write_mask(path, np.asarray(move(masks[structure])) > 127)
+                write_mask(path, move(masks[structure]) > 127)
             image.parent.mkdir(parents=True, exist_ok=True)
-            move(film.pixels**gamma).save(image, compress_level=1)
+            Image.fromarray(move(film.pixels**gamma)).save(image, compress_level=1)
         masks = {structure: str(path) for structure, path in paths.items()}
         dataset = f"{kind}: {case.dataset}"
         return dataclasses.replace(case, id=name, dataset=dataset, image=str(image), masks=masks)

@@ -35,12 +35,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     )
     group = root.add_subparsers(dest="name", required=True, metavar="COMMAND")
     parsers = {}
-    for add in (_predict, _import_, _check, _train, _evaluate, _score, _export, _phantoms):
+    for add in (_predict, _import_, _check, _train, _evaluate, _score, _study, _export, _phantoms):
         name = add.__name__.strip("_")
         parsers[name] = group.add_parser(name, help=add.__doc__, description=add.__doc__)
         parsers[name].set_defaults(command=getattr(commands, add.__name__.lstrip("_")))
         add(parsers[name])
-    words, overrides = _take_overrides(argv) if list(argv[:1]) == ["train"] else (list(argv), {})
+    trains = list(argv[:1]) in (["train"], ["study"])
+    words, overrides = _take_overrides(argv) if trains else (list(argv), {})
     if words and words[0] in parsers:
         flags = parsers[words[0]].flags
         for word in words[: words.index("--") if "--" in words else None]:
@@ -65,13 +66,33 @@ def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 
 def _train(parser: _Parser) -> None:
     """Train a model, evaluate it on the test split and write a report. Run it again to resume."""
-    parser.epilog = "Any value of the config can be set, as in --config.train.steps=500."
     add = parser.add_argument
     add("--config", required=True, metavar="NAME[:PRESET]", help="a file, or a name: try compact")
     _data(parser, "without one, a demonstration on phantoms", default=[])
-    add("--structures", type=_names, default=[], metavar="A,B", help="default: all in the data")
     add("--workdir", type=Path, metavar="RUN", help="default: runs/<config>-<data>")
-    add("--init", metavar="MODEL", help=f"fine-tune from {_MODEL}")
+    _training(parser)
+
+
+def _study(parser: _Parser) -> None:
+    """Compare configs or models in one table, with paired tests. Run it again to resume."""
+    add = parser.add_argument
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    _data(parser, "with masks", required=True)
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--config", **several, metavar="NAME[:PRESET]", help="each is trained")
+    add("--model", **several, help=f"each is tested as it is: {_MODEL}")
+    add("--vary", **several, metavar="KEY=A,B", help="train every combination of these values")
+    add("--folds", type=_between(int, 2, 100), default=0, metavar="K", help="cross-validate")
+    text = "train on each site and test on all; a site is a folder, or a value of COLUMN"
+    add("--sites", type=str.lower, nargs="?", const="dataset", metavar="COLUMN", help=text)
+    text = "also test under shift, rotate, noise, contrast or gamma; with no list, under all"
+    add("--robustness", type=_words, nargs="?", const=[], metavar="KIND=AMOUNT,...", help=text)
+    add("--split", choices=("val", "test", "all"), default="test", help="default: test")
+    metrics = ("dice", "jaccard", "precision", "recall", "hd95")
+    add("--metric", choices=metrics, default="dice", help="to print and plot; default: dice")
+    add("--list", action="store_true", help="only list the members, with their indices")
+    add("--member", type=_between(int, 0), metavar="INDEX", help="run only this one")
+    _training(parser)
 
 
 def _predict(parser: _Parser) -> None:
@@ -124,6 +145,10 @@ def _export(parser: _Parser) -> None:
     """Write a model as one file."""
     parser.add_argument("run", metavar="RUN", help=_MODEL)
     parser.add_argument("file", type=Path, metavar="FILE", help="ends in .safetensors or .onnx")
+    text = "add an active shape model, learned from the train split of these data sets"
+    parser.add_argument("--shape-model", type=Path, nargs="+", metavar="DIR", help=text)
+    text = "leave out the active shape model"
+    parser.add_argument("--no-shape-model", action="store_true", help=text)
 
 
 def _phantoms(parser: _Parser) -> None:
@@ -140,6 +165,13 @@ def _data(parser: _Parser, note: str, **options: Any) -> None:
     parser.add_argument(
         "--data", type=Path, nargs="+", action="extend", metavar="DIR", help=text, **options
     )
+
+
+def _training(parser: _Parser) -> None:
+    parser.epilog = "Any value of the config can be set, as in --config.train.steps=500."
+    add = parser.add_argument
+    add("--structures", type=_names, default=[], metavar="A,B", help="default: all in the data")
+    add("--init", metavar="MODEL", help=f"fine-tune from {_MODEL}")
 
 
 def _seed(parser: _Parser, text: str) -> None:

@@ -22,6 +22,26 @@ def train(args: Namespace) -> Outcome:
     )
 
 
+def study(args: Namespace) -> Outcome:
+    from jcxr.studies.design import Design
+    from jcxr.studies.study import study
+
+    design = Design(
+        data=args.data,
+        configs=args.config,
+        models=args.model,
+        vary=args.vary,
+        overrides=args.overrides,
+        structures=args.structures,
+        init=args.init,
+        folds=args.folds,
+        sites=args.sites or "",
+        robustness=args.robustness,
+        split=args.split,
+    )
+    return study(design, args.out, member=args.member, only_list=args.list, metric=args.metric)
+
+
 def predict(args: Namespace) -> Outcome:
     from jcxr.workflows.predict import Options, predict
 

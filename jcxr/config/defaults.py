@@ -9,6 +9,7 @@ def defaults() -> ConfigDict:
         {
             "seed": 0,
             "model": {"name": ""},
+            "encoder_weights": "imagenet",
             "data": {"size": 160, "clip_percent": 0.5, "trim_borders": False},
             "augment": {
                 "name": "random",
@@ -48,7 +49,12 @@ def defaults() -> ConfigDict:
                 "log_every": 10,
                 "checkpoint_seconds": 120.0,
             },
-            "predict": {"average_shifts": True, "average_flips": False, "remove_specks": True},
+            "predict": {
+                "average_shifts": True,
+                "average_flips": False,
+                "remove_specks": True,
+                "shape_model": False,
+            },
             "demo": {"phantoms": 80, "data": {"size": 128}, "train": {"steps": 800}},
         }
     )

@@ -12,20 +12,31 @@ from scipy.spatial import KDTree
 from jcxr.data.case import Case
 from jcxr.data.survey import THUMBNAIL, Identity
 
+Fold = tuple[int, int]  # Its index, from 0, and the number of folds.
+
 _TEST_SHARE, _VAL_SHARE = 0.2, 0.1
 _SAME_PICTURE = 0.025  # The distance between thumbnails; see docs/data.md.
 
 
 def split_cases(
-    cases: Sequence[Case], identities: Mapping[str, Identity], seed: int, faults: list[str]
+    cases: Sequence[Case],
+    identities: Mapping[str, Identity],
+    seed: int,
+    faults: list[str],
+    fold: Fold | None = None,
 ) -> list[Case]:
-    """Gives a split to each case that has none, and adds any leak to `faults`."""
+    """Gives a split to each case that has none, and adds any leak to `faults`.
+
+    With a `fold`, every case is split anew, and each is a test case in just one of the folds.
+    """
+    cases = [dataclasses.replace(case, split=None) for case in cases] if fold else cases
     copies = _copies(identities)
     unsplit = collections.defaultdict(list)
     for case in cases:
         if case.split is None:
             unsplit[case.dataset].append(case)
-    drawn = {k: v for some in unsplit.values() for k, v in _draw(some, copies, seed).items()}
+    draws = (_draw(some, copies, seed, fold) for some in unsplit.values())
+    drawn = {name: split for draw in draws for name, split in draw.items()}
     result = [dataclasses.replace(case, split=case.split or drawn[case.id]) for case in cases]
     faults += patient_leaks(result)
     faults += [
@@ -53,7 +64,9 @@ def _straddlers(cases: Sequence[Case], keys: Sequence[Hashable]) -> list[tuple[C
     return list(found.values())
 
 
-def _draw(cases: Sequence[Case], copies: Mapping[str, str], seed: int) -> dict[str, str]:
+def _draw(
+    cases: Sequence[Case], copies: Mapping[str, str], seed: int, fold: Fold | None
+) -> dict[str, str]:
     """Ranks patients by a hash, so that adding some to a data set moves few of the others."""
     patients = DisjointSet(case.person for case in cases)
     owners: dict[str, Hashable] = {}
@@ -66,6 +79,10 @@ def _draw(cases: Sequence[Case], copies: Mapping[str, str], seed: int) -> dict[s
     groups = sorted(patients.subsets(), key=rank)
     least = int(len(groups) >= 3)
     test, val = (max(round(share * len(groups)), least) for share in (_TEST_SHARE, _VAL_SHARE))
+    if fold:
+        first, last = (len(groups) * end // fold[1] for end in (fold[0], fold[0] + 1))
+        groups, test = groups[first:] + groups[:first], last - first
+        val = min(val, max(len(groups) - test - 1, 0))
     names = ["test"] * test + ["val"] * val + ["train"] * (len(groups) - test - val)
     splits = {person: name for group, name in zip(groups, names, strict=True) for person in group}
     return {case.id: splits[case.person] for case in cases}

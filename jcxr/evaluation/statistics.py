@@ -38,6 +38,30 @@ def describe(
     return summaries
 
 
+def paired_p(differences: np.ndarray, patients: Sequence[Hashable]) -> float | None:
+    """The two-sided chance of so large a mean difference, were each patient's sign a coin's toss.
+
+    It is exact for up to 13 patients, and None for fewer than two. NaN is left out.
+    """
+    from scipy import stats  # Only studies need wait for it.
+
+    known = ~np.isnan(differences)
+    owners = _numbered([p for p, has in zip(patients, known, strict=True) if has])
+    sums = np.bincount(owners, differences[known])
+    if len(sums) < 2:
+        return None
+    batch = max(_WEIGHTS_AT_ONCE // len(sums), 1)
+    test = stats.permutation_test((sums,), np.sum, permutation_type="samples", batch=batch, rng=0)
+    return float(test.pvalue)
+
+
+def holm(chances: Sequence[float]) -> list[float]:
+    """Holm's adjustment of p-values for their number."""
+    order = np.argsort(chances)
+    scaled = np.take(chances, order) * np.arange(len(order), 0, -1)
+    return np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)].tolist()
+
+
 def ctr_errors(predicted: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Absolute errors. A ratio that was missed (NaN) gets the largest that a ratio can have."""
     worst = np.maximum(reference, 1 - reference)
@@ -109,9 +133,7 @@ def _bootstrap(
 
     Whole patients are drawn, since one patient's films are not independent.
     """
-    numbers: dict[Hashable, int] = {}
-    owner = np.array([numbers.setdefault(patient, len(numbers)) for patient in patients])
-    count, rng = len(numbers), np.random.default_rng(0)
+    owner, count, rng = _numbered(patients), len(set(patients)), np.random.default_rng(0)
     if count < 2:
         return np.full((statistic(np.ones((1, len(owner)))).shape[1], 2), np.nan)
     rows = max(_WEIGHTS_AT_ONCE // len(owner), 1)
@@ -123,6 +145,11 @@ def _bootstrap(
         samples.append(statistic(weights[:, owner].astype(float)))
     known = [column[~np.isnan(column)] for column in np.concatenate(samples).T]
     return np.array([np.percentile(x, [2.5, 97.5]) if len(x) else [np.nan] * 2 for x in known])
+
+
+def _numbered(patients: Sequence[Hashable]) -> np.ndarray:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(patient, len(numbers)) for patient in patients], int)
 
 
 def _number(value: float) -> float | None:

@@ -54,6 +54,13 @@ def shift(image: np.ndarray, right: int, down: int) -> np.ndarray:
     return np.pad(image, rim)[rim - down :, rim - right :][:height, :width]
 
 
+def move(image: np.ndarray, *, degrees: float = 0, right: float = 0, down: float = 0) -> np.ndarray:
+    """Turns a float32 or uint8 `image` anticlockwise, then shifts it by shares of its sides."""
+    offset = right * image.shape[1], down * image.shape[0]
+    moved = Image.fromarray(image).rotate(degrees, Image.Resampling.BILINEAR, translate=offset)
+    return np.asarray(moved)
+
+
 def translation(x: float, y: float) -> np.ndarray:
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], float)
 

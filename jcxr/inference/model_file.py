@@ -1,6 +1,7 @@
 """A trained model as one safetensors file, which describes itself and holds no code."""
 
 import dataclasses
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -68,6 +69,10 @@ def to_bytes(model: Model) -> bytes:
     }
     tensors = flatten_dict(jax.tree.map(np.ascontiguousarray, model.variables), sep="/")
     return safetensors.numpy.save(tensors, {"jcxr": json.dumps(description, sort_keys=True)})
+
+
+def digest(model: Model) -> str:
+    return hashlib.sha256(to_bytes(model)).hexdigest()[:16]
 
 
 def write_model(path: Path, model: Model) -> None:

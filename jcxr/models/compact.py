@@ -13,22 +13,10 @@ import numpy as np
 
 from jcxr.imaging.preprocessing import MAX_SIZE
 from jcxr.models.layers import Layers
+from jcxr.models.resampling import fold, halve, unfold
 
 _GROWTH = (1, 1.5, 2)  # Deeper levels stay as wide as the last.
 _BLUR = 1 / 28  # The Gaussian's deviation, as a share of the side.
-
-
-def fold(x: jax.Array, side: int) -> jax.Array:
-    """(N, H, W, C) to (N, H / side, W / side, side * side * C)."""
-    n, h, w, c = x.shape
-    squares = x.reshape(n, h // side, side, w // side, side, c).swapaxes(2, 3)
-    return squares.reshape(n, h // side, w // side, -1)
-
-
-def unfold(x: jax.Array, side: int) -> jax.Array:
-    """The inverse of `fold`, also known as a pixel shuffle."""
-    n, h, w, _ = x.shape
-    return x.reshape(n, h, w, side, side, -1).swapaxes(2, 3).reshape(n, h * side, w * side, -1)
 
 
 def sharpen(films: jax.Array) -> jax.Array:
@@ -79,7 +67,7 @@ class Compact(nn.Module):
         for level in range(self.levels):
             if level:
                 skips.append(x)
-                x = sum(jnp.split(fold(x, 2), 4, axis=-1), start=jnp.zeros((), x.dtype)) / 4
+                x = halve(x)
             width = round(self.width * _GROWTH[min(level, len(_GROWTH) - 1)])
             x = residual(
                 conv(width, 1, gain=1, bias=not level, name=f"down_{level}")(x), f"encoder_{level}"

@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jcxr.models import convolution
+from jcxr.models import convolution, taps
 from jcxr.models.batch_norm import BatchNorm
+from jcxr.models.taps import Spacing
 
 _HE = math.sqrt(2)
 
@@ -35,33 +36,54 @@ class Layers:
     seed: int | None = 0
 
     def conv(
-        self, features: int, size: int = 3, *, gain: float = _HE, bias: bool = True, name: str
+        self,
+        features: int | None,
+        size: int = 3,
+        *,
+        stride: int = 1,
+        dilation: int = 1,
+        gain: float = _HE,
+        bias: bool = True,
+        name: str,
     ) -> nn.Module:
-        """At first, the output's deviation is `gain` times the input's. The default is He's."""
-        return Conv(features, size, gain, bias, self, name=name)
+        """A convolution; with no `features`, of each channel on its own.
+
+        At first, the output's deviation is `gain` times the input's. The default is He's.
+        """
+        return Conv(features, size, Spacing(stride, dilation), gain, bias, self, name=name)
 
     def norm(self, *, name: str) -> nn.Module:
         return BatchNorm(self.train, self.axis_name, self.weights, name=name)
 
+    def normed(
+        self, x: jax.Array, features: int, size: int = 3, *, dilation: int = 1, name: str
+    ) -> jax.Array:
+        """Applies a convolution and then batch norm."""
+        x = self.conv(features, size, dilation=dilation, bias=False, name=name)(x)
+        return self.norm(name=f"{name}_norm")(x)
+
 
 class Conv(nn.Module):
-    """Same-size convolution. Parameters stay float32."""
+    """Parameters stay float32."""
 
-    features: int
+    features: int | None
     size: int
+    spacing: Spacing
     gain: float
     bias: bool
     layers: Layers
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        shape, dtype = (self.size, self.size, x.shape[-1], self.features), self.layers.dtype
+        channels = (1, x.shape[-1]) if self.features is None else (x.shape[-1], self.features)
+        shape, dtype = (self.size, self.size, *channels), self.layers.dtype
         kernel = self.variable("params", "kernel", self._draw, shape).value
-        convolve = convolution.tuned if self.layers.train else convolution.plain
-        y = convolve(x.astype(dtype), kernel.astype(dtype))
+        convolve: Any = convolution.tuned if self.layers.train else convolution.plain
+        convolve = taps.depthwise if self.features is None else convolve
+        y = convolve(x.astype(dtype), kernel.astype(dtype), self.spacing)
         if not self.bias:
             return y
-        bias = self.variable("params", "bias", np.zeros, self.features, np.float32).value
+        bias = self.variable("params", "bias", np.zeros, shape[-1], np.float32).value
         return y + bias.astype(dtype)
 
     @nn.nowrap

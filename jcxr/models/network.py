@@ -2,13 +2,14 @@
 
 That module takes `outputs` and `layers`, then its own options. It maps (N, H, W, 1) to logits
 (N, H, W, outputs), and gives names that start with `head` to the layers whose channels stand for
-the outputs, once or over and over.
+the outputs, once or over and over. It may have a method `statistics`, which is given training
+batches before the first step, and returns the value of its variable `LEARNED` in `batch_stats`.
 """
 
 import dataclasses
 import importlib
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -18,6 +19,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jcxr import models
+from jcxr.data.batch import Batch
 from jcxr.errors import InputError, suggest
 from jcxr.imaging.structures import Structures
 from jcxr.models.layers import Layers
@@ -25,6 +27,7 @@ from jcxr.models.layers import Layers
 Variables = dict[str, Any]
 
 ACTIVATIONS = ("sigmoid", "softmax")
+LEARNED = "learned"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +49,11 @@ class Network:
         """What each channel of the logits stands for; None is the background."""
         return (*self.structures.names, *([None] if self.activation == "softmax" else []))
 
+    @property
+    def encoder(self) -> str:
+        """The name of its encoder, if it has a choice of them."""
+        return getattr(self.module(Layers()), "encoder", "")
+
     def module(self, layers: Layers) -> nn.Module:
         return _find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
 
@@ -59,6 +67,11 @@ class Network:
             return {path: x for path, x in flat.items() if path not in drawn}
 
         return unflatten_dict(jax.jit(others)() | drawn)
+
+    def statistics(self, training_set: Iterable[Batch]) -> Variables:
+        """What the network takes from the training films without gradients, if anything."""
+        learn = getattr(self.module(Layers()), "statistics", None)
+        return {LEARNED: value} if learn and (value := learn(training_set)) else {}
 
     def shapes(self, size: int) -> Variables:
         """The shape of every variable, without computing any."""

@@ -1,4 +1,4 @@
-"""2x2 max pooling that remembers where each maximum lay, and its inverse. No scatter or gather."""
+"""Max pooling, and the inverse of one that remembers its maxima's places. No scatter or gather."""
 
 from functools import partial
 
@@ -23,6 +23,20 @@ def max_pool(x: jax.Array) -> tuple[jax.Array, jax.Array]:
 def max_unpool(x: jax.Array, places: jax.Array, size: tuple[int, ...]) -> jax.Array:
     """Puts each value of `x` back at its place in a zero image of `size` (H, W)."""
     return _place(x, places, tuple(size))
+
+
+def overlapping_max_pool(x: jax.Array) -> jax.Array:
+    """3x3 maxima, two apart, of `x` (N, H, W, C), which is never negative and has even sides."""
+
+    def along(x: jax.Array, axis: int) -> jax.Array:
+        pairs = x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :])
+        even, odd = (part.squeeze(axis + 1) for part in jnp.split(pairs, 2, axis + 1))
+        edges = [(1, -1, 0) if other == axis else (0, 0, 0) for other in range(4)]
+        before = lax.pad(odd, jnp.zeros((), x.dtype), edges)
+        best = jnp.where(odd > even, odd, even)
+        return jnp.where(best > before, best, before)
+
+    return along(along(x, 1), 2)
 
 
 def _corners(x: jax.Array) -> list[jax.Array]:

@@ -55,6 +55,17 @@ def ctr_scatter(ratios: Rows) -> str:
     return _encode(axes)
 
 
+def png(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=150)
+    return file.getvalue()
+
+
+def literal(text: str) -> str:
+    """Users' text, of which Matplotlib is to read none as mathematics."""
+    return text.replace("$", r"\$")
+
+
 def _pairs(ratios: Rows) -> np.ndarray:
     return np.array([(row["ctr"], row["reference"]) for row in ratios]).T
 
@@ -69,13 +80,10 @@ def _axes(x: str, y: str) -> Axes:
 
 def _curve(axes: Axes, log: Rows, key: str, label: str, marker: str = "") -> None:
     if points := [(row["step"], row[key]) for row in log if key in row]:
-        label = label.replace("$", r"\$")  # Or Matplotlib reads it as mathematics.
-        axes.plot(*zip(*points, strict=True), label=label, marker=marker, markersize=3)
+        axes.plot(*zip(*points, strict=True), label=literal(label), marker=marker, markersize=3)
 
 
 def _encode(axes: Axes) -> str:
     if axes.get_legend_handles_labels()[0]:
         axes.legend(fontsize=9)
-    file = io.BytesIO()
-    axes.get_figure(root=True).savefig(file, format="png", dpi=150)  # type: ignore[union-attr]
-    return data_uri("image/png", file.getvalue())
+    return data_uri("image/png", png(axes.get_figure(root=True)))  # type: ignore[arg-type]

@@ -41,7 +41,7 @@ def evaluation_page(
         figures["Bland-Altman plot"] = plots.bland_altman(ratios, summary["ctr"])
         figures["Predicted against reference CTR"] = plots.ctr_scatter(ratios)
     scores = sorted(scores, key=lambda row: row["dice"] if row["dice"] == row["dice"] else 2)
-    return _render(
+    return render(
         "evaluation.html",
         summary=summary,
         rows=scores,
@@ -56,7 +56,7 @@ def prediction_page(
 ) -> str:
     rows = sorted(rows, key=lambda row: -row.get("ctr", 0))
     measured = [row for row in rows if "ctr" in row]
-    return _render(
+    return render(
         "prediction.html",
         groups={s: [r for r in rows if r["status"] == s] for s in ("failed", "flagged", "ok")},
         rows_each=_MAX_ROWS // 2,
@@ -78,7 +78,7 @@ def _bands(rows: Rows) -> dict[str, int]:
     return bands
 
 
-def _render(template: str, **values: Any) -> str:
+def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jcxr.reporting"),
         autoescape=True,

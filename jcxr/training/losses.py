@@ -28,9 +28,19 @@ def sigmoid_dice(
     logits = append_unions(logits, structures)
     entropy = cross_entropy(logits, targets)
     entropy = (entropy * (1 + 4 * edge_weight * targets * (1 - targets))).mean((2, 3))
+    return _mean_of_labelled(entropy + 1 - _soft_dice(logits, targets), labelled)
+
+
+def dice(
+    logits: jax.Array, targets: jax.Array, labelled: jax.Array, *, structures: Structures
+) -> jax.Array:
+    """`sigmoid_dice` without its cross-entropy."""
+    return _mean_of_labelled(1 - _soft_dice(append_unions(logits, structures), targets), labelled)
+
+
+def _soft_dice(logits: jax.Array, targets: jax.Array) -> jax.Array:
     p = jax.nn.sigmoid(logits)
-    dice = (2 * (p * targets).sum((2, 3)) + 1) / ((p + targets).sum((2, 3)) + 1)
-    return _mean_of_labelled(entropy + 1 - dice, labelled)
+    return (2 * (p * targets).sum((2, 3)) + 1) / ((p + targets).sum((2, 3)) + 1)
 
 
 def sigmoid_dice_width(

@@ -15,6 +15,7 @@ from jcxr.training import losses
 
 # Each loss, after the activation that reads the logits that it trains.
 LOSSES: dict[str, tuple[str, Callable[..., jax.Array]]] = {
+    "dice": ("sigmoid", losses.dice),
     "sigmoid_dice": ("sigmoid", losses.sigmoid_dice),
     "sigmoid_dice_width": ("sigmoid", losses.sigmoid_dice_width),
     "balanced_softmax": ("softmax", losses.balanced_softmax),
@@ -67,6 +68,6 @@ def segmentation(
     if weighs_classes(loss):
         labels = ((batch.masks / 255, batch.labelled) for batch in training_set)
         options["weights"] = losses.median_frequency_weights(labels, network.structures)
-    else:
+    elif loss != "dice":
         options["edge_weight"] = edge_weight
     return Segmentation(network, functools.partial(LOSSES[loss][1], **options))

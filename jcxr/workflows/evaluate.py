@@ -28,7 +28,12 @@ def evaluate(model: str | Path, data: Sequence[Path], out: Path, options: Option
     return scoring.write_results(out, results, options)
 
 
-def run_segmenter(segmenter: Segmenter, cases: Sequence[Case], options: Options) -> Results:
+def run_segmenter(
+    segmenter: Segmenter,
+    cases: Sequence[Case],
+    options: Options,
+    disturb: scoring.Disturb | None = None,
+) -> Results:
     """Scores the cases that have a mask, or a reference CTR, to compare with."""
     names = segmenter.mask_names
     usable = [case for case in cases if case.labelled & names or (case.ctr and can_measure(names))]
@@ -42,7 +47,7 @@ def run_segmenter(segmenter: Segmenter, cases: Sequence[Case], options: Options)
         assert film, "Data sets are listed from their images."
         return segmenter.predict(film).masks
 
-    results = scoring.score_cases(usable, predict, options.tolerance)
+    results = scoring.score_cases(usable, predict, options.tolerance, disturb)
     if unlabelled := len(cases) - len(usable):
         results.notes.append(f"{unlabelled} more films have no mask of what the model outputs.")
     return results

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,9 +15,11 @@ from jcxr.data import pipeline
 from jcxr.data.augmentation import AUGMENTATIONS, Augmentation
 from jcxr.data.batch import Batch
 from jcxr.data.cache import Record
+from jcxr.data.case import Case
 from jcxr.errors import InputError
 from jcxr.imaging.structures import Structures
 from jcxr.inference.model_file import Model
+from jcxr.models.encoders import imagenet
 from jcxr.models.network import Network, Variables
 from jcxr.training import task, transfer
 from jcxr.training.loop import Job, Plan
@@ -24,6 +27,8 @@ from jcxr.training.optimisers import OPTIMISERS, SCHEDULES
 from jcxr.training.step import State
 from jcxr.training.trainer import Trainer
 from jcxr.workflows.dataset import Dataset
+
+SAMPLE = 500  # The most films from which a template or a shape model is learned.
 
 _VALIDATIONS = 10
 
@@ -41,28 +46,33 @@ def make_network(config: ConfigDict, structures: Structures) -> Network:
 
 
 class Recipe:
-    """Starts to compile the step at once, so that the data can be read meanwhile."""
+    """Starts to compile the step at once, so that the data can be read meanwhile.
+
+    It starts from a whole model, from a file of the encoder's weights, or from random weights.
+    """
 
     def __init__(
         self,
         config: ConfigDict,
         network: Network,
         devices: Sequence[jax.Device],
-        donor: Model | None,
+        start: Model | Path | None,
     ) -> None:
         self._config, self._network, self._devices = config, network, devices
         kind: Any = AUGMENTATIONS[config.augment.name]
         self._augmentation: Augmentation = kind(
             **{field.name: config.augment[field.name] for field in dataclasses.fields(kind)}
         )
-        fresh = network.initial_variables(config.seed, config.data.size)
-        self._variables = transfer.transfer(donor, network, fresh) if donor else fresh
+        self._variables = fresh = network.initial_variables(config.seed, config.data.size)
+        if isinstance(start, Model):
+            self._variables = transfer.transfer(start, network, fresh)
+        elif start:
+            self._variables = imagenet.load(start, network.encoder, fresh)
         self._started = None if task.weighs_classes(config.loss) else self._start(())
 
     def job(self, dataset: Dataset, keep: Callable[[Variables], None]) -> Job:
-        config, train, val = self._config, dataset.split("train"), dataset.split("val")
-        most = config.train.validation_films
-        val = val[:: math.ceil(len(val) / most) or 1] if most else []
+        config, train = self._config, dataset.split("train")
+        val = at_most(config.train.validation_films, dataset.split("val"))
         plan = make_plan(config.train, len(train), self._augmentation.variants)
         in_order = functools.partial(
             pipeline.ordered_batches,
@@ -71,6 +81,8 @@ class Recipe:
             batch_size=config.train.batch_size // config.train.accumulate,
         )
         trainer, initial = self._started or self._start(in_order(train))
+        learned = self._network.statistics(in_order(at_most(SAMPLE, train)))
+        initial = initial._replace(batch_stats=initial.batch_stats | learned)
         peak, schedule = config.optimiser.learning_rate, SCHEDULES[config.optimiser.schedule]
         return Job(
             trainer,
@@ -113,6 +125,11 @@ class Recipe:
             batch_size=self._config.train.batch_size,
             seed=self._config.seed,
         )
+
+
+def at_most(count: int, cases: Sequence[Case]) -> Sequence[Case]:
+    """Evenly spaced `cases`."""
+    return cases[:: math.ceil(len(cases) / count) or 1] if count else []
 
 
 def make_plan(config: ConfigDict, films: int, variants: int) -> Plan:

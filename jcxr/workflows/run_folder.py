@@ -32,6 +32,8 @@ _IMPLIED = {
     "augment.clutter": 0.0,
     "augment.decoys": 0.0,
     "predict.average_flips": False,
+    "predict.shape_model": False,
+    "encoder_weights": "imagenet",
 }
 
 
@@ -39,7 +41,7 @@ _IMPLIED = {
 def claim(workdir: Path) -> Iterator[None]:
     """Holds `workdir`. The system releases the lock when the process ends, however it ends."""
     ours = any((workdir / name).exists() for name in (_MARKER, RECORD))
-    if workdir.is_file() or (workdir.is_dir() and not ours and _holds_work(workdir)):
+    if not ours and holds_work(workdir):
         raise InputError(f"{workdir} exists and is not a run folder. Choose a new --workdir.")
     workdir.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(workdir / _LOCK)
@@ -58,10 +60,18 @@ def claim(workdir: Path) -> Iterator[None]:
         lock.release()
 
 
-def _holds_work(folder: Path) -> bool:
+def holds_work(folder: Path) -> bool:
     """A job's own output may be sent to the folder before it starts."""
+    if not folder.is_dir():
+        return folder.exists()
     names = [path.name for path in folder.iterdir() if path.name not in (_LOCK, "lost+found")]
-    return any(not name.endswith((".log", ".out", ".err")) for name in names)
+    return any(not name.endswith((".log", ".out", ".err", ".part")) for name in names)
+
+
+def deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that decide the weights, in a form that younger keys leave as it is."""
+    absent = _IMPLIED | {key: settings[key] for key in _FREE_KEYS}
+    return {key: value for key, value in settings.items() if absent.get(key) != value}
 
 
 def implied_settings(workdir: Path) -> dict[str, str]:
@@ -105,7 +115,7 @@ def record(
         )
         write_json(workdir / RECORD, {"format": FORMAT, "settings": dict(settings)})
         return
-    rows = _parse(workdir / _DATA, lambda text: [json.loads(line) for line in text.splitlines()])
+    rows = parse(workdir / _DATA, lambda text: [json.loads(line) for line in text.splitlines()])
     old = {row.pop("id"): row for row in rows}
     changes = [f"{name} is gone" for name in old if name not in now]
     changes += [f"{name} is new" for name in now if name not in old]
@@ -122,13 +132,13 @@ def record(
 def _settings(workdir: Path) -> dict[str, Any]:
     if not (workdir / RECORD).exists():
         return {}
-    record = _parse(workdir / RECORD, json.loads)
+    record = parse(workdir / RECORD, json.loads)
     if record["format"] > FORMAT:
         raise InputError(f"{workdir} was written by a newer jcxr. Upgrade jcxr to go on with it.")
     return record["settings"]
 
 
-def _parse(path: Path, parser: Any) -> Any:
+def parse(path: Path, parser: Any) -> Any:
     try:
         return parser(path.read_text())
     except ValueError:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jcxr.data.case import Case, load_case
 from jcxr.errors import InputError, suggest
 from jcxr.evaluation import scoring
@@ -19,7 +21,10 @@ from jcxr.reporting.gallery import Gallery
 from jcxr.reporting.text import summary_table
 from jcxr.workflows.outcome import Outcome
 
+_OTHER_WORK = ("run.json", "results.csv", "study.json")
+
 Predictor = Callable[[Case, Film | None, Masks], Masks]
+Disturb = Callable[[Case, Film, Masks], tuple[Film, dict[str, np.ndarray]]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +45,8 @@ class Results:
 
 
 def check_out(out: Path) -> None:
-    """Scores may replace earlier scores, but not the report of a run or of predictions."""
-    if out.is_file() or any((out / name).exists() for name in ("run.json", "results.csv")):
+    """Scores may replace earlier scores, but not the report of a run, a study or predictions."""
+    if out.is_file() or any((out / name).exists() for name in _OTHER_WORK):
         raise InputError(f"{out} holds other work, which this would overwrite. Choose a new --out.")
 
 
@@ -52,7 +57,9 @@ def check_columns(cases: Sequence[Case], by: Sequence[str]) -> None:
             raise InputError(f"cases.csv has no column {column}. {suggest(column, columns)}")
 
 
-def score_cases(cases: Sequence[Case], predict: Predictor, tolerance: float) -> Results:
+def score_cases(
+    cases: Sequence[Case], predict: Predictor, tolerance: float, disturb: Disturb | None = None
+) -> Results:
     """A case whose film or true masks cannot be read is a failure, and the rest go on."""
     results = Results()
 
@@ -61,6 +68,8 @@ def score_cases(cases: Sequence[Case], predict: Predictor, tolerance: float) -> 
             film, truth = load_case(case)
         except InputError as error:
             return f"Not scored: {error}"
+        if disturb and film:
+            film, truth = disturb(case, film, truth)
         predicted = predict(case, film, truth)
         spacing = film.spacing_mm if film else None
         scores = scoring.score_case(case, predicted, truth, spacing_mm=spacing, tolerance=tolerance)

@@ -1,12 +1,11 @@
 """Train, evaluate on the test split, and report."""
 
-import dataclasses
-import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 from ml_collections import ConfigDict
 
 from jcxr import config as configs
@@ -14,7 +13,7 @@ from jcxr import runtime
 from jcxr.config import values
 from jcxr.config.files import split_spec
 from jcxr.data.cache import Cache
-from jcxr.data.case import SPLITS
+from jcxr.data.case import SPLITS, Case
 from jcxr.data.folder import sound_datasets
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical
@@ -22,6 +21,7 @@ from jcxr.inference import model_file
 from jcxr.inference.loading import load
 from jcxr.inference.locations import NAME_IN_RUN
 from jcxr.inference.model_file import Inference, Model
+from jcxr.models.encoders import imagenet
 from jcxr.models.network import Variables
 from jcxr.reporting.report import TrainingRecord
 from jcxr.training import devices, loop, transfer
@@ -48,31 +48,70 @@ def train(
     runtime.cache_compilations()
     workdir = workdir or _default_workdir(spec, data)
     overrides = {**run_folder.implied_settings(workdir), **overrides}
-    config = values.resolve(configs.load(*split_spec(spec)), overrides, demo=not data)
+    setup = set_up(spec, overrides, structures, init, demo=not data)
+    return run(setup, sound_datasets(data), workdir)
+
+
+class Setup(NamedTuple):
+    """All that decides a run but its films.
+
+    Attributes:
+        start: the model, or the file of the encoder's weights, that it starts from, if any.
+        settings: what its run folder records.
+        split_seed: for data with no split of its own.
+    """
+
+    config: ConfigDict
+    structures: Sequence[str]
+    devices: Sequence[jax.Device]
+    start: Model | Path | None
+    settings: dict[str, Any]
+    split_seed: int
+
+
+def set_up(
+    spec: str,
+    overrides: Mapping[str, str],
+    structures: Sequence[str],
+    init: str | Path | None,
+    *,
+    demo: bool = False,
+) -> Setup:
+    """Finds what is wrong with a call before any film is read."""
+    config = values.resolve(configs.load(*split_spec(spec)), overrides, demo=demo)
     chosen = devices.choose(config.train.batch_size // config.train.accumulate)
     donor = model_file.read_model(init) if init else None
     outline = make_network(config, Structures(("lungs",)))
     if donor:
         transfer.check_fits(donor, outline, config.data.size)
-    cases = sound_datasets(data)
-    settings = _settings(config, structures, donor, demo=not data)
+    start = donor or imagenet.find(outline.encoder, config.encoder_weights)
+    settings = _settings(config, structures, donor, demo=demo)
+    return Setup(config, structures, chosen, start, settings, config.seed)
+
+
+def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Outcome:
+    """Trains on `cases`, or with none, on phantoms."""
+    config, structures, chosen, start, settings, seed = setup
+    donor = start if isinstance(start, Model) else None
     with run_folder.claim(workdir):
         run_folder.check_settings(workdir, settings)
         preprocessing = Preprocessing(**config.data)
         cases = cases or sound_datasets([_phantoms(config, workdir)])
         learned = donor.network.structures.names if donor else ()
         outputs = choose_structures(cases, structures, learned)
-        network = dataclasses.replace(outline, structures=outputs)
-        recipe = Recipe(config, network, chosen, donor)
+        network = make_network(config, outputs)
+        recipe = Recipe(config, network, chosen, start)
         cache = Cache(workdir / run_folder.CACHE, preprocessing, outputs)
-        dataset = prepare(cases, outputs, cache, seed=config.seed, learned=learned)
+        dataset = prepare(cases, outputs, cache, seed=seed, learned=learned)
         run_folder.record(workdir, settings, dataset.cases, dataset.identities)
         synthetic = all(case.synthetic for case in dataset.split("train"))
         synthetic &= donor is None or donor.synthetic
+        steps = config.predict.to_dict()
+        steps.pop("shape_model")
 
         def keep(variables: Variables) -> None:
-            inference = Inference(**config.predict)
-            model = Model(network, variables, preprocessing, inference, synthetic, config.seed)
+            inference = Inference(**steps)
+            model = Model(network, variables, preprocessing, inference, synthetic, seed)
             model_file.write_model(workdir / NAME_IN_RUN, model)
 
         job = recipe.job(dataset, keep)
@@ -102,7 +141,7 @@ def _settings(
     return {
         "--data": f"{config.demo.phantoms} phantoms" if demo else "given",
         "--structures": ",".join(Structures.of(map(canonical, structures)).names) or "all",
-        "--init": hashlib.sha256(model_file.to_bytes(donor)).hexdigest()[:16] if donor else "none",
+        "--init": model_file.digest(donor) if donor else "none",
         **{k: v for k, v in values.flatten(config).items() if not k.startswith("demo.")},
     }
 

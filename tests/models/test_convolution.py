@@ -1,10 +1,13 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import signal
 
-from jcxr.models import convolution
+from jcxr.models import convolution, taps
+from jcxr.models.taps import Spacing
 
 
 def value_and_gradients(function, x, kernel, g):
@@ -12,13 +15,19 @@ def value_and_gradients(function, x, kernel, g):
     return y, *backward(g)
 
 
+def assert_same(ours, theirs, *arrays):
+    compute = jax.jit(value_and_gradients, static_argnums=0)
+    for a, b in zip(compute(ours, *arrays), compute(theirs, *arrays), strict=True):
+        np.testing.assert_allclose(a, b, atol=5e-5 * np.abs(b).max())
+
+
 @pytest.mark.parametrize(
     ("shape", "size", "features"),
     [
-        ((2, 16, 16, 16), 3, 24),  # Small.
+        ((2, 16, 16, 24), 3, 32),  # Small.
         ((2, 64, 64, 32), 3, 32),
-        ((3, 41, 83, 32), 3, 16),  # Neither side is a whole number of tiles.
-        ((2, 175, 175, 16), 3, 32),  # Several strips, the last one short.
+        ((3, 41, 83, 32), 3, 24),  # Neither side is a whole number of tiles.
+        ((2, 175, 175, 24), 3, 32),  # Several strips, the last one short.
         ((1, 1, 2, 16), 3, 16),
         ((2, 9, 7, 3), 3, 32),
         ((2, 9, 7, 32), 3, 4),
@@ -31,18 +40,48 @@ def test_tuned_equals_plain_autodiff(shape, size, features):
     rng = np.random.default_rng(0)
     shapes = shape, (size, size, shape[-1], features), (*shape[:3], features)
     arrays = [rng.standard_normal(s, np.float32) for s in shapes]
-    compare = jax.jit(value_and_gradients, static_argnums=0)
-    pairs = zip(
-        compare(convolution.tuned, *arrays), compare(convolution.plain, *arrays), strict=True
+    assert_same(convolution.tuned, convolution.plain, *arrays)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "features", "stride", "dilation"),
+    [
+        ((2, 67, 130, 3), 7, 16, 2, 1),
+        ((2, 33, 32, 16), 3, 24, 2, 1),
+        ((2, 9, 8, 16), 3, 128, 2, 1),  # One product.
+        ((2, 9, 8, 16), 1, 8, 2, 1),
+        ((1, 67, 64, 32), 3, 8, 1, 3),
+        ((1, 35, 33, 96), 3, 96, 1, 4),  # A mosaic, with sides that the dilation does not divide.
+        ((2, 4, 4, 8), 3, 128, 1, 6),  # Most taps meet only zeros.
+        ((2, 9, 7, 8), 2, 32, 1, 1),
+    ],
+)
+def test_strided_dilated_and_even_kernels_too(shape, size, features, stride, dilation):
+    rng, spacing = np.random.default_rng(0), Spacing(stride, dilation)
+    x, kernel = (
+        rng.standard_normal(s, np.float32) for s in (shape, (size, size, shape[3], features))
     )
-    for ours, plain in pairs:
-        np.testing.assert_allclose(ours, plain, atol=5e-5 * np.abs(plain).max())
+    tuned, plain = (partial(f, spacing=spacing) for f in (convolution.tuned, convolution.plain))
+    assert_same(tuned, plain, x, kernel, rng.standard_normal(plain(x, kernel).shape, np.float32))
+
+
+@pytest.mark.parametrize("dilation", [1, 6])
+def test_depthwise_equals_a_grouped_convolution(dilation):
+    def grouped(x, kernel):
+        numbers = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(
+            x, kernel, (1, 1), "SAME", None, (dilation,) * 2, numbers, 5
+        )
+
+    rng, shapes = np.random.default_rng(0), ((2, 19, 11, 5), (3, 3, 1, 5), (2, 19, 11, 5))
+    ours = partial(taps.depthwise, spacing=Spacing(1, dilation))
+    assert_same(ours, grouped, *(rng.standard_normal(shape, np.float32) for shape in shapes))
 
 
 def test_tuned_equals_scipy():
     rng = np.random.default_rng(0)
-    x, kernel = (rng.standard_normal(s, np.float32) for s in ((1, 130, 131, 16), (3, 3, 16, 16)))
-    expected = sum(signal.correlate2d(x[0, ..., c], kernel[..., c, 5], "same") for c in range(16))
+    x, kernel = (rng.standard_normal(s, np.float32) for s in ((1, 130, 131, 24), (3, 3, 24, 24)))
+    expected = sum(signal.correlate2d(x[0, ..., c], kernel[..., c, 5], "same") for c in range(24))
     np.testing.assert_allclose(
         jax.jit(convolution.tuned)(x, kernel)[0, ..., 5], expected, atol=5e-4
     )
@@ -50,7 +89,7 @@ def test_tuned_equals_scipy():
 
 @pytest.mark.parametrize(("platform", "convolutions"), [("cpu", 0), ("cuda", 3), ("tpu", 3)])
 def test_accelerators_keep_xlas_convolution(platform, convolutions):
-    x, kernel = jnp.zeros((1, 128, 128, 16)), jnp.zeros((3, 3, 16, 16))
+    x, kernel = jnp.zeros((1, 128, 128, 24)), jnp.zeros((3, 3, 24, 24))
     step = jax.jit(lambda *arrays: value_and_gradients(convolution.tuned, *arrays))
     program = jax.export.export(step, platforms=[platform])(x, kernel, x).mlir_module()
     assert program.count("stablehlo.convolution") == convolutions

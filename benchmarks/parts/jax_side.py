@@ -1,0 +1,88 @@
+"""jcxr's side, through the layers, the trainer and the segmenter that users run."""
+
+import sys
+
+import jax
+import numpy as np
+
+from benchmarks.parts.subjects import CONVOLUTIONS, serve
+from jcxr import runtime
+from jcxr.data.batch import Batch
+from jcxr.imaging.preprocessing import Preprocessing
+from jcxr.imaging.structures import Structures
+from jcxr.inference.model_file import Inference, Model
+from jcxr.inference.neural import NeuralSegmenter
+from jcxr.models.layers import Layers
+from jcxr.models.network import Network
+from jcxr.training import devices, optimisers, task
+from jcxr.training.trainer import Trainer
+
+RNG = np.random.default_rng(0)
+
+
+def repeating(once, variables):
+    def repeat(count):
+        """One ahead of the devices, like the training loop."""
+        latest = None
+        for _ in range(count):
+            before, latest = latest, once()
+            jax.block_until_ready(before)
+        jax.block_until_ready(latest)
+
+    return repeat, sum(x.size for x in jax.tree.leaves(variables["params"]))
+
+
+def convolution(name, batch):
+    side, channels, features, size, stride, dilation = CONVOLUTIONS[name]
+    spacing = {"stride": stride, "dilation": dilation}
+    layer = Layers(train=True).conv(features, size, **spacing, bias=False, name="conv")
+    chosen = devices.choose(batch)
+    x = RNG.random((len(chosen), batch // len(chosen), side, side, channels), np.float32)
+    variables = layer.init(jax.random.key(0), x[0])
+
+    def both_ways(variables, x):
+        y, backward = jax.vjp(layer.apply, variables, x)
+        return backward(y)[: 1 + (channels > 3)]  # A film needs no gradient.
+
+    program = jax.pmap(both_ways, in_axes=(None, 0), devices=chosen)
+    placed = devices.replicate(variables, chosen), jax.pmap(lambda x: x, devices=chosen)(x)
+    return repeating(lambda: program(*placed), variables)
+
+
+def build(name, size):
+    options = dict(zip(("encoder", "decoder"), name.split(), strict=True))
+    network = Network("encoder_decoder", options, Structures(("heart",)), "sigmoid")
+    return network, network.initial_variables(0, size)
+
+
+def step(name, batch, size):
+    network, variables = build(name, size)
+    films = Batch(
+        image=RNG.random((batch, size, size, 1), np.float32),
+        masks=RNG.integers(256, size=(batch, 1, size, size), dtype=np.uint8),
+        labelled=np.ones((batch, 1), bool),
+    )
+    adam = optimisers.adam(epsilon=1e-6, weight_decay=0.05, clip_norm=6)
+    trainer = Trainer(network, task.segmentation(network, "dice", ()), adam, devices.choose(batch))
+    state = trainer.place(trainer.start(variables))
+
+    def once():
+        nonlocal state
+        state, metrics = trainer.step(state, films, 3e-4)
+        return metrics
+
+    return repeating(once, variables)
+
+
+def prediction(name, size):
+    network, variables = build(name, size)
+    model = Model(network, variables, Preprocessing(size), Inference(False, False), False, 0)
+    segmenter, image = NeuralSegmenter(model), RNG.random((size, size), np.float32)
+    return repeating(lambda: segmenter.infer(image), variables)
+
+
+if __name__ == "__main__":
+    jax.config.update("jax_platforms", "cpu")
+    runtime.cache_compilations()
+    devices.choose(int(sys.argv[1]))
+    serve({"convolution": convolution, "step": step, "prediction": prediction})

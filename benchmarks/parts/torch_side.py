@@ -1,0 +1,92 @@
+"""PyTorch's side: the libraries' own networks, eager and channels last."""
+
+import segmentation_models_pytorch as smp
+import torch
+from torch import nn
+from torchvision.models.segmentation.fcn import FCNHead
+
+from benchmarks.parts.subjects import CONVOLUTIONS, serve
+
+LAST = torch.channels_last
+
+
+def repeating(once, module):
+    def repeat(count):
+        for _ in range(count):
+            once()
+
+    return repeat, sum(x.numel() for x in module.parameters())
+
+
+def convolution(name, batch):
+    side, channels, features, size, stride, dilation = CONVOLUTIONS[name]
+    shape = size, stride, dilation * (size // 2), dilation, 1 if features else channels
+    layer = nn.Conv2d(channels, features or channels, *shape, bias=False).to(memory_format=LAST)
+    x = torch.rand(batch, channels, side, side).to(memory_format=LAST).requires_grad_(channels > 3)
+
+    def once():
+        y = layer(x)
+        torch.autograd.grad(y, [layer.weight, x][: 1 + x.requires_grad], y.detach())
+
+    return repeating(once, layer)
+
+
+class FCN(nn.Module):
+    """torchvision's head. Its own ResNet-18 cannot be dilated, so the encoder is smp's."""
+
+    def __init__(self, encoder):
+        super().__init__()
+        self.encoder = smp.encoders.get_encoder(encoder, output_stride=8)
+        self.head = FCNHead(self.encoder.out_channels[-1], 1)
+
+    def forward(self, x):
+        return nn.functional.interpolate(
+            self.head(self.encoder(x)[-1]), x.shape[2:], mode="bilinear"
+        )
+
+
+def build(name, batch, size):
+    """With no dropout, which jcxr's networks lack."""
+    encoder, decoder = name.split()
+    if encoder == "plain":
+        from monai.networks.nets import BasicUNet
+
+        plain = {"act": "relu", "norm": "batch", "bias": False, "upsample": "nontrainable"}
+        network = BasicUNet(2, 1, 1, (16, 32, 64, 128, 256, 16), **plain)
+    elif decoder == "fcn":
+        network = FCN(encoder)
+    elif decoder == "deeplab":
+        network = smp.DeepLabV3Plus(encoder, encoder_weights=None, decoder_atrous_rates=(6, 12, 18))
+    else:
+        network = smp.create_model(decoder, encoder, encoder_weights=None)
+    for module in network.modules():
+        if isinstance(module, nn.Dropout):
+            module.p = 0
+    films = torch.rand(batch, 1 if encoder == "plain" else 3, size, size)
+    return network.to(memory_format=LAST), films.to(memory_format=LAST)
+
+
+def step(name, batch, size):
+    network, films = build(name, batch, size)
+    adam = torch.optim.AdamW(network.parameters(), 3e-4, eps=1e-6, weight_decay=0.05, fused=True)
+    masks = torch.rand(batch, 1, size, size)
+
+    def once():
+        adam.zero_grad()
+        p = network(films).sigmoid()
+        dice = (2 * (p * masks).sum((2, 3)) + 1) / ((p + masks).sum((2, 3)) + 1)
+        (1 - dice).mean().backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 6, foreach=True)
+        adam.step()
+
+    return repeating(once, network)
+
+
+def prediction(name, size):
+    network, film = build(name, 1, size)
+    network.eval()
+    return repeating(torch.inference_mode()(lambda: network(film).sigmoid()), network)
+
+
+if __name__ == "__main__":
+    serve({"convolution": convolution, "step": step, "prediction": prediction})

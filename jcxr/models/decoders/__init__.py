@@ -1,0 +1,16 @@
+"""Decoders: each maps any encoder's pyramid to the features from which a head reads logits."""
+
+from functools import partial
+
+from jcxr.models.decoders.deeplab import DeepLab
+from jcxr.models.decoders.fcn import FCN
+from jcxr.models.decoders.linknet import LinkNet
+from jcxr.models.decoders.unet import UNet
+
+DECODERS = {
+    "unet": UNet,
+    "attention_unet": partial(UNet, gated=True),
+    "linknet": LinkNet,
+    "fcn": FCN,
+    "deeplab": DeepLab,
+}

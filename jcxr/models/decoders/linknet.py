@@ -1,0 +1,30 @@
+"""LinkNet's decoder (Chaurasia and Culurciello, 2017)."""
+
+import flax.linen as nn
+import jax
+
+from jcxr.models.decoders.base import Decoder
+from jcxr.models.encoders.base import Pyramid
+from jcxr.models.layers import Layers
+from jcxr.models.resampling import unfold
+
+
+def transposed(layers: Layers, x: jax.Array, name: str) -> jax.Array:
+    """A 4x4 transposed convolution of stride 2: one 2x2 convolution for each pixel of a square."""
+    return unfold(layers.conv(4 * x.shape[-1], 2, bias=False, name=name)(x), 2)[:, 1:-1, 1:-1]
+
+
+class LinkNet(Decoder):
+    """Each level doubles the one below, at a quarter of its channels, and adds the encoder's."""
+
+    @nn.compact
+    def __call__(self, pyramid: Pyramid) -> jax.Array:
+        layers, x = self.layers, pyramid[stride := max(pyramid)]
+        while stride := stride // 2:
+            skip, name = pyramid.get(stride), f"up_{stride}"
+            features = 2 * self.width if skip is None else skip.shape[-1]
+            x = nn.relu(layers.normed(x, -(-x.shape[-1] // 4), 1, name=f"{name}_narrow"))
+            x = nn.relu(layers.norm(name=f"{name}_norm")(transposed(layers, x, name)))
+            x = nn.relu(layers.normed(x, features, 1, name=f"{name}_widen"))
+            x = x if skip is None else x + skip
+        return x

@@ -1,0 +1,15 @@
+"""Encoders: each maps films (N, H, W, 1) to a pyramid of features, which any decoder takes."""
+
+from functools import partial
+
+from jcxr.models.encoders.densenet import DenseNet
+from jcxr.models.encoders.plain import Plain
+from jcxr.models.encoders.resnet import ResNet
+
+ENCODERS = {
+    "plain": Plain,
+    "residual": partial(Plain, residual=True),
+    "resnet18": partial(ResNet, blocks=(2, 2, 2, 2), bottleneck=False),
+    "resnet50": partial(ResNet, blocks=(3, 4, 6, 3), bottleneck=True),
+    "densenet121": partial(DenseNet, blocks=(6, 12, 24, 16)),
+}

@@ -1,0 +1,72 @@
+"""Feature maps (N, H, W, C) made larger or smaller by whole factors, with no gather or scatter."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def fold(x: jax.Array, side: int) -> jax.Array:
+    """(N, H, W, C) to (N, H / side, W / side, side * side * C)."""
+    n, h, w, c = x.shape
+    squares = x.reshape(n, h // side, side, w // side, side, c).swapaxes(2, 3)
+    return squares.reshape(n, h // side, w // side, -1)
+
+
+def unfold(x: jax.Array, side: int) -> jax.Array:
+    """The inverse of `fold`, also known as a pixel shuffle."""
+    n, h, w, _ = x.shape
+    return x.reshape(n, h, w, side, side, -1).swapaxes(2, 3).reshape(n, h * side, w * side, -1)
+
+
+def to_mosaic(x: jax.Array, apart: int) -> jax.Array:
+    """Gathers pixels that lie `apart` into tiles, with a line of zeros after each tile.
+
+    A 3x3 convolution of the mosaic is one of `x` with that dilation.
+    """
+    if apart == 1:
+        return x
+    n, h, w, c = x.shape
+    x = jnp.pad(x, ((0, 0), (0, -h % apart), (0, -w % apart), (0, 0)))
+    tiles = x.reshape(n, -(-h // apart), apart, -1, apart, c).transpose(0, 2, 1, 4, 3, 5)
+    tiles = jnp.pad(tiles, [(0, 0), (0, 0), (0, 1), (0, 0), (0, 1), (0, 0)])
+    return tiles.reshape(n, apart * tiles.shape[2], -1, c)
+
+
+def from_mosaic(x: jax.Array, apart: int, shape: tuple[int, ...]) -> jax.Array:
+    """The inverse of `to_mosaic`, for images that had the sides of `shape` (N, H, W, ...)."""
+    if apart == 1:
+        return x
+    n, h, w, c = x.shape
+    tiles = x.reshape(n, apart, h // apart, apart, -1, c)[:, :, :-1, :, :-1]
+    whole = tiles.transpose(0, 2, 1, 4, 3, 5).reshape(n, h - apart, w - apart, c)
+    return whole[:, : shape[1], : shape[2]]
+
+
+def halve(x: jax.Array) -> jax.Array:
+    """2x2 average pooling."""
+    return sum(jnp.split(fold(x, 2), 4, axis=-1), start=jnp.zeros((), x.dtype)) / 4
+
+
+@jax.custom_vjp
+def double(x: jax.Array) -> jax.Array:
+    """Each pixel, 2x2 times."""
+    n, h, w, c = x.shape
+    return jnp.broadcast_to(x[:, :, None, :, None], (n, h, 2, w, 2, c)).reshape(n, 2 * h, 2 * w, c)
+
+
+double.defvjp(lambda x: (double(x), None), lambda _, g: (4 * halve(g),))
+
+
+def enlarge(x: jax.Array, factor: int) -> jax.Array:
+    """Bilinear enlargement, as two matrix products."""
+
+    def tents(side: int) -> np.ndarray:
+        places = np.clip((np.arange(side * factor) + 0.5) / factor - 0.5, 0, side - 1)
+        return np.maximum(1 - np.abs(places[:, None] - np.arange(side)), 0).astype(x.dtype)
+
+    if factor == 1:
+        return x
+    (n, h, w, c), rows, columns = x.shape, *map(tents, x.shape[1:3])
+    wide = jnp.broadcast_to(columns, (n * h, w * factor, w)) @ x.reshape(n * h, w, c)
+    tall = jnp.broadcast_to(rows, (n, h * factor, h)) @ wide.reshape(n, h, -1)
+    return tall.reshape(n, h * factor, w * factor, c)

@@ -1,0 +1,1 @@
+"""Many runs, one table: cross-validation, tests across sites, sweeps and robustness."""

@@ -1,0 +1,157 @@
+"""What a study is made of: arms, which are compared, and ways to divide the data."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from jcxr.data.case import Case
+from jcxr.data.folder import refuse
+from jcxr.data.splits import split_cases
+from jcxr.data.survey import Identity
+from jcxr.errors import InputError
+from jcxr.evaluation.scoring import group_of
+from jcxr.workflows.scoring import check_columns
+
+MAX_MEMBERS = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """The flags of `jcxr study`, which docs/studies.md explains."""
+
+    data: Sequence[Path]
+    configs: Sequence[str] = ()
+    models: Sequence[str] = ()
+    vary: Sequence[str] = ()
+    overrides: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    structures: Sequence[str] = ()
+    init: str | None = None
+    folds: int = 0
+    sites: str = ""
+    robustness: Sequence[str] | None = None
+    split: str = "test"
+
+    def check(self) -> None:
+        training = {"--vary": self.vary, "--init": self.init, "--structures": self.structures}
+        training["--config.KEY"] = list(self.overrides)
+        dividing = {"--folds": self.folds, "--sites": self.sites}
+        if not self.configs and not self.models:
+            raise InputError("A study needs a --config to train, or a --model to test.")
+        if not self.configs and (unused := [flag for flag, given in training.items() if given]):
+            raise InputError(f"{unused[0]} is for training. Add a --config, or leave it out.")
+        if self.models and (used := [flag for flag, given in dividing.items() if given]):
+            raise InputError(f"{used[0]} trains anew, so it takes --config and not --model.")
+        if self.folds and self.sites:
+            raise InputError("--folds and --sites each divide the data. Choose one.")
+        if self.folds and self.split != "test":
+            raise InputError("--folds tests every film once. Leave out --split.")
+        if self.configs and self.split == "all":
+            raise InputError("--split all would score films that were trained on. Choose another.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Arm:
+    """A config with its values, or else a trained model.
+
+    Attributes:
+        baseline: the label of the arm that it is tested against; empty for the first.
+    """
+
+    label: str
+    baseline: str
+    config: str = ""
+    overrides: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    model: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Division:
+    """What a model learns from and is scored on. `fold` counts from 1, and is 0 without folds."""
+
+    training: Sequence[Case]
+    scored: Sequence[Case]
+    fold: int = 0
+    site: str = ""
+
+
+def arms(design: Design) -> list[Arm]:
+    """Every model, then every config with every combination of the varied values.
+
+    An arm's baseline has the first value of the last factor in which the arm has another.
+    """
+    varied = _varied(design)
+    _refuse_repeats([*design.models, *design.configs], "as a --model or --config")
+    result = [Arm(m, design.models[0] if i else "", model=m) for i, m in enumerate(design.models)]
+    factors = [design.configs, *varied.values()]
+
+    def label(spec: str, *values: str) -> str:
+        return " ".join([spec, *map("=".join, zip(varied, values, strict=True))])
+
+    for spec, *values in itertools.product(*factors):
+        choice, baseline = [spec, *values], "".join(design.models[:1])
+        for place, factor in enumerate(factors):
+            if choice[place] != factor[0]:
+                baseline = label(*choice[:place], factor[0], *choice[place + 1 :])
+        overrides = {**design.overrides, **dict(zip(varied, values, strict=True))}
+        result.append(Arm(label(*choice), baseline, spec, overrides))
+        if len(result) * max(design.folds, 1) > MAX_MEMBERS:
+            raise InputError(f"This study has more than {MAX_MEMBERS} members. Vary less.")
+    return result
+
+
+def divisions(
+    design: Design, cases: Sequence[Case], identities: Mapping[str, Identity], seed: int
+) -> list[Division]:
+    """All arms share these, so their scores pair up film by film."""
+
+    def split(fold: tuple[int, int] | None = None) -> list[Case]:
+        faults: list[str] = []
+        result = split_cases(cases, identities, seed, faults, fold)
+        refuse(faults)
+        return result
+
+    def scored(cases: Sequence[Case]) -> list[Case]:
+        if chosen := [case for case in cases if design.split in (case.split, "all")]:
+            return chosen
+        advice = "Use fewer --folds." if design.folds else "Choose another --split."
+        raise InputError(f"The data has too few patients, or no {design.split} films. {advice}")
+
+    if design.folds:
+        folds = (split((index, design.folds)) for index in range(design.folds))
+        return [Division(some, scored(some), fold) for fold, some in enumerate(folds, 1)]
+    cases = split()
+    if not design.sites:
+        return [Division(cases, scored(cases))]
+    check_columns(cases, [design.sites])
+    sites: dict[str, list[Case]] = {}
+    for case in cases:
+        sites.setdefault(site_of(case, design), []).append(case)
+    if "" in sites:
+        raise InputError(f"{sites[''][0].id} has no {design.sites}. Fill that column of cases.csv.")
+    if len(sites) < 2:
+        raise InputError("--sites needs two: give more --data, or name a column of cases.csv.")
+    return [Division(some, scored(cases), site=site) for site, some in sites.items()]
+
+
+def site_of(case: Case, design: Design) -> str:
+    """Spellings that differ only in case or spacing are one site."""
+    return " ".join(group_of(case, design.sites or "dataset").casefold().split())
+
+
+def _varied(design: Design) -> dict[str, list[str]]:
+    varied: dict[str, list[str]] = {}
+    for text in design.vary:
+        key, _, listed = text.partition("=")
+        key = key.strip().removeprefix("config.")
+        if not (values := [value.strip() for value in listed.split(",") if value.strip()]):
+            raise InputError(f"--vary {text} lists no values. Write --vary {key}=A,B.")
+        _refuse_repeats([*design.overrides, *varied, key], "in --vary or as --config.KEY")
+        _refuse_repeats(values, f"in --vary {key}")
+        varied[key] = values
+    return varied
+
+
+def _refuse_repeats(words: Sequence[str], where: str) -> None:
+    if twice := [word for word in words if words.count(word) > 1]:
+        raise InputError(f"{twice[0]} is given twice {where}. Give it once.")

@@ -1,0 +1,103 @@
+"""A member is one arm on one division of the data: a run if it trains, and its scores.
+
+Scores are kept under a digest of all that decides them, so a study can resume or grow, and its
+members can run at once on machines that share its folder.
+"""
+
+import dataclasses
+import hashlib
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jcxr.data.case import Case
+from jcxr.data.survey import Identity
+from jcxr.errors import InputError
+from jcxr.inference.loading import load
+from jcxr.inference.model_file import Model, digest
+from jcxr.io.files import write_text
+from jcxr.studies.design import Arm, Division
+from jcxr.studies.disturbances import Disturbance
+from jcxr.workflows import evaluate, run_folder, train
+from jcxr.workflows.scoring import Options
+
+# Of one film: its metrics by unit and structure under "by_unit", and its "ctr_error".
+FilmScores = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    """`key` stands for the model or its recipe, and for the films."""
+
+    arm: Arm
+    division: Division
+    subject: train.Setup | Model
+    key: str
+    study: Path
+
+    @classmethod
+    def of(
+        cls,
+        arm: Arm,
+        subject: train.Setup | Model,
+        division: Division,
+        identities: Mapping[str, Identity],
+        study: Path,
+    ) -> "Member":
+        def films(cases: Sequence[Case]) -> list[object]:
+            ids = ((case, identities[case.id]) for case in cases)
+            return [(case.id, case.split, case.ctr, known.film, known.masks) for case, known in ids]
+
+        if isinstance(subject, Model):
+            facts: list[object] = [digest(subject)]
+        else:
+            facts = [run_folder.deciding(subject.settings), films(division.training)]
+        return cls(arm, division, subject, _digest([*facts, films(division.scored)]), study)
+
+    @property
+    def label(self) -> str:
+        fold, site = self.division.fold, self.division.site
+        return self.arm.label + (f", fold {fold}" if fold else f", on {site}" if site else "")
+
+    @property
+    def workdir(self) -> Path:
+        name = re.sub(r"[^\w.=]+", "-", self.label, flags=re.ASCII).strip(".-")[:100]
+        return self.study / "runs" / f"{name}-{_digest(self.label)[:6]}"
+
+    def lacks(self, disturbances: Sequence[Disturbance | None]) -> list[Disturbance | None]:
+        return [each for each in disturbances if not self._file(each).exists()]
+
+    def run(self, disturbances: Sequence[Disturbance | None]) -> None:
+        """Trains or resumes, then scores the films under each of `disturbances`."""
+        if isinstance(self.subject, train.Setup):
+            train.run(self.subject, self.division.training, self.workdir)
+        segmenter = load(self.arm.model or self.workdir)
+        for each in disturbances:
+            results = evaluate.run_segmenter(segmenter, self.division.scored, Options(), each)
+            if results.failures:
+                raise InputError(results.failures[0])
+            scores = {
+                film.case.id: {
+                    "by_unit": film.by_unit,
+                    "ctr_error": math.nan if film.reference_ctr is None else film.ctr_error,
+                }
+                for film in results.scores
+            }
+            write_text(self._file(each), json.dumps(scores))
+
+    def scores(self, disturbance: Disturbance | None) -> dict[str, FilmScores]:
+        try:
+            return json.loads(self._file(disturbance).read_text())
+        except ValueError:
+            raise InputError(f"{self._file(disturbance)} is damaged. Delete it.") from None
+
+    def _file(self, disturbance: Disturbance | None) -> Path:
+        change = disturbance and (disturbance.kind, disturbance.amount)
+        return self.study / "scores" / f"{_digest([self.key, self.label, change])}.json"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]

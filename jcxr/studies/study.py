@@ -1,0 +1,137 @@
+"""Run a study's members, or one of them, and report once all are done."""
+
+import functools
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jax
+
+from jcxr import runtime
+from jcxr.data.case import Case
+from jcxr.data.folder import refuse, sound_datasets
+from jcxr.data.survey import survey
+from jcxr.errors import InputError, JcxrError
+from jcxr.inference.model_file import Model, read_model
+from jcxr.io.files import write_bytes, write_json, write_text
+from jcxr.io.tables import write_table
+from jcxr.reporting import studies, text
+from jcxr.studies import table
+from jcxr.studies.design import MAX_MEMBERS, Arm, Design, arms, divisions, site_of
+from jcxr.studies.disturbances import USUAL, Disturbance
+from jcxr.studies.members import Member
+from jcxr.workflows import run_folder, train
+from jcxr.workflows.outcome import Outcome
+
+logger = logging.getLogger(__name__)
+
+FORMAT = 1
+RECORD = "study.json"
+
+
+def study(
+    design: Design,
+    out: Path,
+    *,
+    member: int | None = None,
+    only_list: bool = False,
+    metric: str = "dice",
+) -> Outcome:
+    """Runs whatever is not done: of all the members, or of the one with the index `member`."""
+    design.check()
+    _check_folder(out)
+    runtime.cache_compilations()
+    texts = () if design.robustness is None else design.robustness or USUAL.split(",")
+    disturbances = [None, *dict.fromkeys(map(Disturbance.parse, texts))]
+    members = _members(design, out)
+    if only_list:
+        states = ["to do" if each.lacks(disturbances) else "done" for each in members]
+        rows = [[str(i), states[i], each.label] for i, each in enumerate(members)]
+        return Outcome(text.columns(rows))
+    if member is not None and member >= len(members):
+        raise InputError(f"There is no member {member}. They run from 0 to {len(members) - 1}.")
+    write_json(out / RECORD, {"format": FORMAT, "members": [each.label for each in members]})
+    failures = []
+    for index, each in enumerate(members):
+        if member in (None, index) and (lacking := each.lacks(disturbances)):
+            logger.info("Member %d of 0 to %d: %s", index, len(members) - 1, each.label)
+            try:
+                each.run(lacking)
+            except JcxrError as error:
+                failures.append(f"Member {index} ({each.label}) failed: {error}")
+                logger.info("It failed. The rest go on.")
+            jax.clear_caches()
+    done = [each for each in members if not each.lacks(disturbances)]
+    if len(done) < len(members) and (member is not None or not done):
+        progress = f"{len(done)} of {len(members)} members are done. The last writes the table."
+        return Outcome(progress, failures)
+    unfinished = {each.arm.label for each in members if each.lacks(disturbances)}
+    whole = [each for each in done if not (design.folds and each.arm.label in unfinished)]
+    return Outcome(_report(design, out, whole, disturbances, metric, failures), failures)
+
+
+def _check_folder(out: Path) -> None:
+    if (out / RECORD).exists():
+        if run_folder.parse(out / RECORD, json.loads)["format"] > FORMAT:
+            raise InputError(f"{out} was written by a newer jcxr. Upgrade jcxr to go on with it.")
+    elif run_folder.holds_work(out) and not (out / RECORD).exists():  # A member may have begun.
+        raise InputError(f"{out} exists and is not a study's folder. Choose a new --out.")
+
+
+def _members(design: Design, out: Path) -> list[Member]:
+    """Every fault in the flags or the data is found here, before anything trains."""
+    every = arms(design)
+    subjects = {arm.label: _subject(arm, design) for arm in every}
+    cases, faults = sound_datasets(design.data), list[str]()
+    seed = _split_seed(subjects, cases)
+    identities = survey(cases, faults)
+    refuse(faults)
+    ways = divisions(design, cases, identities, seed)
+    if len(every) * len(ways) > MAX_MEMBERS:
+        raise InputError(f"This study has more than {MAX_MEMBERS} members. Use fewer sites.")
+    for label, subject in subjects.items():
+        if isinstance(subject, train.Setup):
+            subjects[label] = subject._replace(split_seed=seed)
+    return [Member.of(a, subjects[a.label], way, identities, out) for a in every for way in ways]
+
+
+def _subject(arm: Arm, design: Design) -> train.Setup | Model:
+    if arm.model:
+        return read_model(arm.model)
+    return train.set_up(arm.config, arm.overrides, design.structures, design.init)
+
+
+def _split_seed(subjects: Mapping[str, train.Setup | Model], cases: Sequence[Case]) -> int:
+    """The first arm's. A trained model must have had the same, or it may know its test films."""
+    first, seed = next((label, subject.split_seed) for label, subject in subjects.items())
+    for label, subject in subjects.items():
+        differs = isinstance(subject, Model) and subject.split_seed != seed
+        if differs and any(case.split is None for case in cases):
+            raise InputError(
+                f"{first} and {label} drew their splits from different seeds, so they share no "
+                "test films. Give data with a split column in cases.csv."
+            )
+    return seed
+
+
+def _report(
+    design: Design,
+    out: Path,
+    members: Sequence[Member],
+    disturbances: Sequence[Disturbance | None],
+    metric: str,
+    failures: Sequence[str],
+) -> str:
+    films = table.film_rows(members, disturbances, functools.partial(site_of, design=design))
+    rows = table.summarise(films, {each.arm.label: each.arm.baseline for each in members})
+    synthetic = any(case.synthetic for each in members for case in each.division.scored)
+    about = f"{design.folds} folds, pooled" if design.folds else f"split: {design.split}"
+    about += ", with synthetic films" if synthetic else ""
+    plot = studies.plot(rows, metric)
+    write_table(out / "scores.csv", table.SCORE_COLUMNS, films)
+    write_table(out / "table.csv", table.COLUMNS, rows)
+    write_bytes(out / "plot.png", plot)
+    write_text(out / "report.html", studies.page(rows, metric, plot, about, failures))
+    shown = text.columns(studies.grid(rows, metric))
+    return f"{about}\n{shown}\nReport: {out / 'report.html'}"
