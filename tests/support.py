@@ -7,6 +7,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from jcxr.data.batch import Batch
+from jcxr.data.phantoms.radiograph import make_phantom
+
 # A run of a few seconds.
 TINY = [
     "--config=xraynet",
@@ -69,3 +72,11 @@ def rows_of(path):
 
 def summary_of(folder):
     return json.loads((folder / "summary.json").read_text())
+
+
+def chest_batch(size, seeds=(0, 1, 2)):
+    """Phantoms, with their lungs and hearts."""
+    phantoms = [make_phantom(seed, size=size) for seed in seeds]
+    masks = [[p.masks["left_lung"] | p.masks["right_lung"], p.masks["heart"]] for p in phantoms]
+    images = np.array([p.image[..., None] for p in phantoms], np.float32)
+    return Batch(images, 255 * np.uint8(masks), np.ones((len(masks), 2), bool))

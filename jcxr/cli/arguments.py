@@ -1,6 +1,7 @@
 """The flags of every command."""
 
 import argparse
+import functools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -145,10 +146,10 @@ def _export(parser: _Parser) -> None:
     """Write a model as one file."""
     parser.add_argument("run", metavar="RUN", help=_MODEL)
     parser.add_argument("file", type=Path, metavar="FILE", help="ends in .safetensors or .onnx")
+    add = functools.partial(parser.add_argument, dest="shape_data")
     text = "add an active shape model, learned from the train split of these data sets"
-    parser.add_argument("--shape-model", type=Path, nargs="+", metavar="DIR", help=text)
-    text = "leave out the active shape model"
-    parser.add_argument("--no-shape-model", action="store_true", help=text)
+    add("--shape-model", type=Path, nargs="+", metavar="DIR", help=text)
+    add("--no-shape-model", action="store_const", const=[], help="leave out the one that it has")
 
 
 def _phantoms(parser: _Parser) -> None:

@@ -70,7 +70,7 @@ def check(args: Namespace) -> Outcome:
 def export(args: Namespace) -> Outcome:
     from jcxr.workflows.export import export
 
-    return export(args.run, args.file)
+    return export(args.run, args.file, args.shape_data)
 
 
 def import_(args: Namespace) -> Outcome:

@@ -1,7 +1,8 @@
 """One film of a data set, with its labels."""
 
 import dataclasses
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -81,6 +82,11 @@ def load_case(case: Case) -> tuple[Film | None, dict[str, np.ndarray]]:
     if film and not film.view:
         film = dataclasses.replace(film, view=named_view(case.columns.get("view", "")))
     return film, with_unions(masks)
+
+
+def at_most(count: int, cases: Sequence[Case]) -> Sequence[Case]:
+    """Evenly spaced `cases`."""
+    return cases[:: math.ceil(len(cases) / count) or 1] if count else []
 
 
 def check_size(path: str, mask: np.ndarray, model: str, shape: tuple[int, ...]) -> None:

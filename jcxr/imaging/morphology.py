@@ -5,7 +5,7 @@ from scipy import ndimage
 
 Box = tuple[slice, slice]  # Of rows and of columns.
 
-_SPECK = 0.1
+SPECK = 0.1
 
 
 def bounds(mask: np.ndarray) -> Box:
@@ -24,7 +24,7 @@ def without_specks(mask: np.ndarray) -> np.ndarray:
         return mask
     areas = np.bincount(labels[mask[box]])
     kept = np.zeros_like(mask)
-    kept[box] = (areas >= _SPECK * areas.max())[labels]
+    kept[box] = (areas >= SPECK * areas.max())[labels]
     return kept
 
 

@@ -15,10 +15,11 @@ from jcxr.errors import InputError
 from jcxr.imaging.preprocessing import MAX_SIZE, Preprocessing
 from jcxr.imaging.structures import Structures
 from jcxr.inference.locations import locate
+from jcxr.inference.shapes import Shape, Shapes
 from jcxr.io.files import write_bytes
 from jcxr.models.network import ACTIVATIONS, Network, Variables
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Model:
     inference: Inference
     synthetic: bool
     split_seed: int
+    shapes: Shapes = dataclasses.field(default_factory=dict)
 
 
 def to_bytes(model: Model) -> bytes:
@@ -57,7 +59,7 @@ def to_bytes(model: Model) -> bytes:
     if not newer:
         del preprocessing["trim_borders"], inference["average_flips"]
     description = {
-        "format": FORMAT if newer else 1,
+        "format": 3 if model.shapes else 2 if newer else 1,
         "network": model.network.name,
         "options": dict(model.network.options),
         "structures": model.network.structures.names,
@@ -67,7 +69,15 @@ def to_bytes(model: Model) -> bytes:
         "synthetic": model.synthetic,
         "split_seed": model.split_seed,
     }
-    tensors = flatten_dict(jax.tree.map(np.ascontiguousarray, model.variables), sep="/")
+    shapes = {
+        name: {
+            str(n): {k: x.view(np.float32) for k, x in piece._asdict().items()}
+            for n, piece in enumerate(pieces)
+        }
+        for name, pieces in model.shapes.items()
+    }
+    arrays = jax.tree.map(np.ascontiguousarray, {**model.variables, "shapes": shapes})
+    tensors = flatten_dict(arrays, sep="/")
     return safetensors.numpy.save(tensors, {"jcxr": json.dumps(description, sort_keys=True)})
 
 
@@ -106,6 +116,9 @@ def _read(path: Path) -> Model:
     preprocessing = Preprocessing(**about["preprocessing"])
     if network.activation not in ACTIVATIONS or not 0 < preprocessing.size <= MAX_SIZE:
         raise ValueError("its activation or size is out of range")
+    shapes = {name: _pieces(pieces) for name, pieces in variables.pop("shapes", {}).items()}
+    if not shapes.keys() <= {*structures.names}:
+        raise ValueError("it has a shape of no structure")
     if jax.tree.map(np.shape, variables) != network.shapes(preprocessing.size):
         raise ValueError("its weights do not fit its network")
     return Model(
@@ -115,4 +128,14 @@ def _read(path: Path) -> Model:
         Inference(**about["inference"]),
         about["synthetic"],
         about["split_seed"],
+        shapes,
     )
+
+
+def _pieces(stored: dict[str, dict[str, np.ndarray]]) -> list[Shape]:
+    """Points are stored as pairs of float32."""
+    pieces = [Shape(**stored[str(n)]) for n in range(len(stored))]
+    pieces = [Shape(p.mean.view(np.complex64), p.modes.view(np.complex64), *p[2:]) for p in pieces]
+    if not all(piece.is_sound() for piece in pieces):
+        raise ValueError("its shape model is not whole")
+    return pieces

@@ -67,6 +67,7 @@ class NeuralSegmenter(Segmenter):
         self.structures = model.network.structures.names
         self.preprocessing = model.preprocessing
         self.remove_specks = model.inference.remove_specks
+        self.shapes = model.shapes
         self.synthetic = model.synthetic
         self.split_seed = model.split_seed
         self._variables = jax.device_put(model.variables)

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import ANATOMY, and_unions, mirrored, with_unions
 from jcxr.inference import cautions
 from jcxr.inference.quality import Quality, assess, heart_offset
+from jcxr.inference.shapes import Shapes, refine
 from jcxr.io.film import Film
 
 _CONVINCING = 0.86  # A film of this quality is not tried in any other pose.
@@ -58,6 +60,7 @@ class Segmenter(abc.ABC):
         structures: its outputs, without unions.
         preprocessing: the way to the square grid that it works on, and back.
         remove_specks: whether anatomical masks lose their stray specks.
+        shapes: an active shape model that refines its masks, if any.
         synthetic: whether it has learned from phantoms alone.
         split_seed: what split its data, where that had no split of its own.
     """
@@ -65,6 +68,7 @@ class Segmenter(abc.ABC):
     structures: tuple[str, ...]
     preprocessing: Preprocessing
     remove_specks: bool = True
+    shapes: Shapes = MappingProxyType({})
     synthetic: bool = False
     split_seed: int = 0
 
@@ -99,17 +103,20 @@ class Segmenter(abc.ABC):
         offset = heart_offset(look.masks) if ctr.can_measure(look.masks) and not flags else None
         # Some makers call every PA film mirrored, so the heart must bear the header out.
         swap = film.mirrored and offset is not None and offset < 0
-        masks = with_unions(
-            {
-                name: self.preprocessing.undo_mask(
-                    np.rot90(look.margins.get(mirrored(name) if swap else name, own), -look.turns),
-                    region,
-                    shape,
-                )
-                for name, own in look.margins.items()
-            }
-        )
-        measurement = None
+        masks = {
+            name: self.preprocessing.undo_mask(
+                np.rot90(look.margins.get(mirrored(name) if swap else name, own), -look.turns),
+                region,
+                shape,
+            )
+            for name, own in look.margins.items()
+        }
+        if self.shapes and not flags and not swap:
+            pixels = 1 - film.pixels[region] if look.negative else film.pixels[region]
+            parts = {name: mask[region] for name, mask in masks.items()}
+            for name, part in refine(self.shapes, parts, pixels).items():
+                masks[name][region] = part
+        masks, measurement = with_unions(masks), None
         if ctr.can_measure(masks) and not flags:
             measurement = ctr.measure(masks, has_specks=not self.remove_specks)
             flags = cautions.ratio_flags(measurement)

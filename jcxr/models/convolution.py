@@ -86,7 +86,8 @@ def _cpu_gradients(x: jax.Array, kernel: jax.Array, g: jax.Array, spacing: Spaci
         (of_x,) = backward(jnp.tensordot(g, kernel.reshape(-1, g.shape[-1]), (3, 1)))
         return of_x, jnp.tensordot(patches, g, [(0, 1, 2)] * 2).reshape(kernel.shape)
     if spacing.stride > 1 or size % 2 == 0:
-        return _plain_gradients(x, kernel, g, spacing)[0], taps.kernel_gradient(x, g, size, spacing)
+        of_x = taps.input_gradient(g, kernel, x.shape, spacing)
+        return of_x, taps.kernel_gradient(x, g, size, spacing)
     return _cpu(g, winograd.adjoint(kernel), spacing), _kernel_gradient(x, g, size, spacing)
 
 

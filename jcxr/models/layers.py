@@ -11,6 +11,7 @@ import numpy as np
 
 from jcxr.models import convolution, taps
 from jcxr.models.batch_norm import BatchNorm
+from jcxr.models.resampling import double, for_doubled, unfold_squares
 from jcxr.models.taps import Spacing
 
 _HE = math.sqrt(2)
@@ -44,13 +45,17 @@ class Layers:
         dilation: int = 1,
         gain: float = _HE,
         bias: bool = True,
+        doubling: bool = False,
         name: str,
     ) -> nn.Module:
         """A convolution; with no `features`, of each channel on its own.
 
         At first, the output's deviation is `gain` times the input's. The default is He's.
+        With `doubling`, a 3x3 kernel meets its input as if each pixel were there 2x2 times.
         """
-        return Conv(features, size, Spacing(stride, dilation), gain, bias, self, name=name)
+        return Conv(
+            features, size, Spacing(stride, dilation), gain, bias, doubling, self, name=name
+        )
 
     def norm(self, *, name: str) -> nn.Module:
         return BatchNorm(self.train, self.axis_name, self.weights, name=name)
@@ -71,6 +76,7 @@ class Conv(nn.Module):
     spacing: Spacing
     gain: float
     bias: bool
+    doubling: bool
     layers: Layers
 
     @nn.compact
@@ -80,7 +86,13 @@ class Conv(nn.Module):
         kernel = self.variable("params", "kernel", self._draw, shape).value
         convolve: Any = convolution.tuned if self.layers.train else convolution.plain
         convolve = taps.depthwise if self.features is None else convolve
-        y = convolve(x.astype(dtype), kernel.astype(dtype), self.spacing)
+        x, kernel = x.astype(dtype), kernel.astype(dtype)
+        if not self.doubling:
+            y = convolve(x, kernel, self.spacing)
+        elif x.size // x.shape[-1] < 4 * shape[-1]:  # Too few pixels to repay summing taps.
+            y = convolve(double(x), kernel, self.spacing)
+        else:
+            y = unfold_squares(convolve(x, for_doubled(kernel), self.spacing))
         if not self.bias:
             return y
         bias = self.variable("params", "bias", np.zeros, shape[-1], np.float32).value

@@ -3,7 +3,7 @@
 That module takes `outputs` and `layers`, then its own options. It maps (N, H, W, 1) to logits
 (N, H, W, outputs), and gives names that start with `head` to the layers whose channels stand for
 the outputs, once or over and over. It may have a method `statistics`, which is given training
-batches before the first step, and returns the value of its variable `LEARNED` in `batch_stats`.
+batches before the first step, and returns entries for its `batch_stats`.
 """
 
 import dataclasses
@@ -27,7 +27,6 @@ from jcxr.models.layers import Layers
 Variables = dict[str, Any]
 
 ACTIVATIONS = ("sigmoid", "softmax")
-LEARNED = "learned"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +70,7 @@ class Network:
     def statistics(self, training_set: Iterable[Batch]) -> Variables:
         """What the network takes from the training films without gradients, if anything."""
         learn = getattr(self.module(Layers()), "statistics", None)
-        return {LEARNED: value} if learn and (value := learn(training_set)) else {}
+        return learn(training_set) if learn else {}
 
     def shapes(self, size: int) -> Variables:
         """The shape of every variable, without computing any."""

@@ -16,7 +16,7 @@ from jcxr.models import pose
 from jcxr.models.encoder_decoder import EncoderDecoder
 from jcxr.models.encoders.base import Encoder, Pyramid
 from jcxr.models.layers import Layers
-from jcxr.models.network import LEARNED, Variables
+from jcxr.models.network import Variables
 
 _KERNELS = ((1, 1), (3, 1), (3, 2), (3, 3))  # Sizes and dilations.
 _MOST_CHANNELS = 64  # Of a multi-kernel block.
@@ -67,12 +67,11 @@ class PDNet(EncoderDecoder):
     def encode(self, encoder: Encoder, padded: jax.Array, films: jax.Array) -> Pyramid:
         if not self.position:
             return super().encode(encoder, padded, films)
-        side, angles = (pose.GRID, pose.GRID), len(pose.DEGREES)
-        shapes = {"greys": (*side, angles), "masks": (*side, self.outputs, angles)}
-        blank = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-        template = pose.Template(**self.variable("batch_stats", LEARNED, lambda: blank).value)
+        shape = pose.GRID, pose.GRID, len(pose.DEGREES)
+        blank = {name: np.zeros(shape, np.float32) for name in pose.Template._fields}
+        template = pose.Template(**self.variable("batch_stats", "template", lambda: blank).value)
         found = pose.estimate(films, template)
-        masks = [pose.position_masks(found), pose.expected_masks(found, template)]
+        masks = [pose.position_masks(found), pose.expected_mask(found, template)]
         extent = tuple(np.divide(padded.shape, films.shape)[1:3])
 
         def weigh(x: jax.Array, level: int) -> jax.Array:
@@ -85,7 +84,7 @@ class PDNet(EncoderDecoder):
 
     @nn.nowrap
     def statistics(self, training_set: Iterable[Batch]) -> Variables:
-        return pose.learn_template(training_set, self.outputs)._asdict() if self.position else {}
+        return {"template": pose.learn_template(training_set)._asdict()} if self.position else {}
 
 
 NETWORK = PDNet

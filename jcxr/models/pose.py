@@ -34,11 +34,11 @@ class Template(NamedTuple):
 
     Attributes:
         greys: (GRID, GRID, angles), of its clustered picture.
-        masks: (GRID, GRID, structures, angles), how often each structure covers a cell.
+        mask: likewise, how often a cell is covered by the structure that is most often there.
     """
 
     greys: Any
-    masks: Any
+    mask: Any
 
 
 class Pose(NamedTuple):
@@ -127,21 +127,18 @@ def position_masks(pose: Pose) -> jax.Array:
     return jnp.stack([u, v, *stripes, 2 * jnp.exp(-2 * (u * u + v * v)) - 1], axis=-1)
 
 
-def expected_masks(pose: Pose, template: Template) -> jax.Array:
-    """The template's masks, moved likewise: (N, GRID, GRID, structures)."""
+def expected_mask(pose: Pose, template: Template) -> jax.Array:
+    """The template's mask, moved likewise: (N, GRID, GRID, 1)."""
 
     def tents(shift: jax.Array) -> jax.Array:
         return jnp.maximum(1 - jnp.abs(_PLACES[:, None] - _PLACES - shift[:, None, None]), 0)
 
-    turned = jnp.einsum("hwka,na->nhwk", template.masks, pose.angles)
-    return jnp.einsum("nhwk,nih,njw->nijk", turned, tents(pose.down), tents(pose.right))
+    turned = jnp.einsum("hwa,na->nhw", template.mask, pose.angles)
+    return jnp.einsum("nhw,nih,njw->nij", turned, tents(pose.down), tents(pose.right))[..., None]
 
 
-def learn_template(batches: Iterable[Batch], structures: int) -> Template:
-    """Averages films and masks, each film shifted so that its masks lie where they mostly do.
-
-    The template has `structures` masks, of which any that the batches lack are empty.
-    """
+def learn_template(batches: Iterable[Batch]) -> Template:
+    """Averages films and masks, each film shifted so that its masks lie where they mostly do."""
 
     @jax.jit
     def shrink(batch: Batch) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -155,17 +152,16 @@ def learn_template(batches: Iterable[Batch], structures: int) -> Template:
     centroids = np.stack([masks.sum(axis).swapaxes(1, 2) @ _PLACES for axis in (2, 1)])
     centroids /= np.maximum(areas, 1e-6)
     offsets = _mean(_mean(centroids, shown, 1)[:, None] - centroids, shown, 2)
-    planes = np.concatenate([greys[..., None], masks[..., :structures]], axis=-1)
+    planes = np.concatenate([greys[..., None], masks], axis=-1)
     aligned = [
         ndimage.shift(plane, (*offset, 0), order=1, mode="nearest")
         for plane, offset in zip(planes, offsets.T, strict=True)
     ]
-    counted = np.c_[np.ones(len(planes), bool), labelled[:, :structures]]
+    counted = np.c_[np.ones(len(planes), bool), labelled]
     mean = _mean(np.array(aligned), counted[:, None, None], 0)
     turned = [ndimage.rotate(mean, -a, reshape=False, order=1, mode="nearest") for a in DEGREES]
     bank = np.stack(turned, axis=-1, dtype=np.float32)
-    bank = np.pad(bank, ((0, 0), (0, 0), (0, 1 + structures - bank.shape[2]), (0, 0)))
-    return Template(bank[:, :, 0].copy(), bank[:, :, 1:].copy())
+    return Template(bank[:, :, 0].copy(), bank[:, :, 1:].max(2))
 
 
 def _clustered(films: jax.Array) -> jax.Array:

@@ -18,6 +18,23 @@ def unfold(x: jax.Array, side: int) -> jax.Array:
     return x.reshape(n, h, w, side, side, -1).swapaxes(2, 3).reshape(n, h * side, w * side, -1)
 
 
+def unfold_squares(x: jax.Array) -> jax.Array:
+    """Ends a 4x4 transposed convolution of stride 2, whose start is a 2x2 one to 4 C channels."""
+    return unfold(x, 2)[:, 1:-1, 1:-1]
+
+
+def for_doubled(kernel: jax.Array) -> jax.Array:
+    """The 2x2 kernel for `unfold_squares` that does to `x` what a 3x3 one does to `double(x)`.
+
+    Along each axis, two of the three taps meet the same pixel, so they can be summed.
+    """
+    for axis in (1, 0):
+        a, b, c = jnp.split(kernel, 3, axis)
+        halves = jnp.concatenate([a + b, c], axis), jnp.concatenate([a, b + c], axis)
+        kernel = jnp.concatenate(halves, -1)
+    return kernel
+
+
 def to_mosaic(x: jax.Array, apart: int) -> jax.Array:
     """Gathers pixels that lie `apart` into tiles, with a line of zeros after each tile.
 

@@ -4,6 +4,8 @@ These are the parts that XLA is slow at on a CPU. Large images go through in str
 views stay in the cache.
 """
 
+import itertools
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-_STRIP_ELEMENTS = 2**17
+_STRIP_ELEMENTS = 2**16
 _THIN = 8  # With fewer channels, views are copied faster with the channels outside the pixels.
 _DEPTHWISE_ROWS = 8
 
@@ -32,6 +34,41 @@ class Spacing(NamedTuple):
 def patches(x: jax.Array, size: int, spacing: Spacing) -> jax.Array:
     """What each output is made from: (N, H, W, size * size * C)."""
     return jnp.concatenate(_views(_pad(x, size, spacing), size, spacing, 1), axis=-1)
+
+
+def input_gradient(
+    g: jax.Array, kernel: jax.Array, shape: tuple[int, ...], spacing: Spacing
+) -> jax.Array:
+    """Of a strided convolution of an input of `shape`, without the zeros that XLA would insert.
+
+    Each place within a stride's square is met by some of the taps, and is a convolution with those.
+    """
+    (stride, dilation), size = spacing, len(kernel)
+    offsets = [spacing.rim(size) - dilation * tap for tap in range(size)]
+
+    def phase(row: int, column: int) -> jax.Array:
+        chosen, rims, sides = kernel, [], [-(-side // stride) for side in shape[1:3]]
+        for axis, place in enumerate((row, column)):
+            met = {
+                (place + o) // stride: tap
+                for tap, o in enumerate(offsets)
+                if (place + o) % stride == 0
+            }
+            if not met:
+                return jnp.zeros((len(g), *sides, shape[3]))
+            chosen = jnp.concatenate(
+                [lax.index_in_dim(chosen, met[i], axis) for i in sorted(met)], axis
+            )
+            rims.append((-min(met), max(met) + sides[axis] - g.shape[axis + 1]))
+        apart = (dilation // math.gcd(dilation, stride),) * 2
+        numbers = ("NHWC", "HWIO", "NHWC")
+        return lax.conv_general_dilated(
+            g, chosen.swapaxes(2, 3), (1, 1), rims, None, apart, numbers
+        )
+
+    rows = [jnp.concatenate([phase(i, j) for j in range(stride)], -1) for i in range(stride)]
+    whole = jnp.stack(rows, 2).reshape(len(g), stride * rows[0].shape[1], -1, shape[3])
+    return whole[:, : shape[1], : shape[2]]
 
 
 def kernel_gradient(x: jax.Array, g: jax.Array, size: int, spacing: Spacing) -> jax.Array:
@@ -106,13 +143,13 @@ def _pad(x: jax.Array, size: int, spacing: Spacing, below: int = 0) -> jax.Array
 
 def _views(padded: jax.Array, size: int, spacing: Spacing, axis: int) -> list[jax.Array]:
     """What each tap meets, in reading order. Rows lie along `axis`, and columns along the next."""
-    reach = spacing.dilation * (size - 1)
-
-    def along(x: jax.Array, axis: int) -> list[jax.Array]:
-        starts, last = range(0, reach + 1, spacing.dilation), x.shape[axis] - reach
-        return [lax.slice_in_dim(x, i, last + i, spacing.stride, axis) for i in starts]
-
-    return [view for rows in along(padded, axis) for view in along(rows, axis + 1)]
+    reach, views = spacing.dilation * (size - 1), []
+    for starts in itertools.product(range(0, reach + 1, spacing.dilation), repeat=2):
+        ends = np.add(starts, padded.shape[axis : axis + 2]) - reach
+        spans = [(0, side, 1) for side in padded.shape]
+        spans[axis : axis + 2] = zip(starts, ends.tolist(), [spacing.stride] * 2, strict=True)
+        views.append(lax.slice(padded, *zip(*spans, strict=True)))
+    return views
 
 
 def _sum_strips(
@@ -124,7 +161,7 @@ def _sum_strips(
     spacing: Spacing,
     rows: int,
 ) -> Any:
-    """Calls `add` on each strip of about `rows` of `g`, and on the rows of `x` that it came from."""
+    """Calls `add` on each strip of about `rows` of `g`, and on the rows of `x` behind it."""
     batch, height, *rest = g.shape
     count = min(range(-(-height // rows), height + 1)[:4], key=lambda count: -height % count)
     rows, spare = -(-height // count), -height % count

@@ -35,7 +35,7 @@ def grid(rows: Rows, metric: str) -> list[list[str]]:
         *([key.replace("_", " "), *(row[key] for row in rows)] for key in telling),
         ["n", *(str(row["n"]) for row in rows)],
         [f"{_title(rows, metric)} [95% interval]", *(estimate(r, "mean", "ci") for r in rows)],
-        ["against", *(row["against"] for row in rows)],
+        ["against", *map(_rival, rows)],
     ]
     for kind, title in (("difference", "difference"), ("change", "change by disturbance")):
         columns.append([title, *(estimate(row, kind, kind) for row in rows)])
@@ -84,6 +84,12 @@ def page(rows: Rows, metric: str, picture: bytes, about: str, failures: Sequence
     tables = {_title(rows, name): grid(rows, name) for name in metrics}
     picture_uri = data_uri("image/png", picture)
     return report.render("study.html", tables=tables, plot=picture_uri, about=about, notes=failures)
+
+
+def _rival(row: Mapping[str, Any]) -> str:
+    """What the row is tested against, in the words that its own arm lacks."""
+    words = [word for word in row["against"].split() if word not in row["arm"].split()]
+    return " ".join(words) or row["against"]
 
 
 def _title(rows: Rows, metric: str) -> str:

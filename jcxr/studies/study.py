@@ -22,6 +22,7 @@ from jcxr.studies.design import MAX_MEMBERS, Arm, Design, arms, divisions, site_
 from jcxr.studies.disturbances import USUAL, Disturbance
 from jcxr.studies.members import Member
 from jcxr.workflows import run_folder, train
+from jcxr.workflows.dataset import choose_structures
 from jcxr.workflows.outcome import Outcome
 
 logger = logging.getLogger(__name__)
@@ -84,6 +85,9 @@ def _members(design: Design, out: Path) -> list[Member]:
     every = arms(design)
     subjects = {arm.label: _subject(arm, design) for arm in every}
     cases, faults = sound_datasets(design.data), list[str]()
+    if design.configs:
+        learned = read_model(design.init).network.structures.names if design.init else ()
+        choose_structures(cases, design.structures, learned)
     seed = _split_seed(subjects, cases)
     identities = survey(cases, faults)
     refuse(faults)

@@ -5,7 +5,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jcxr.errors import InputError
 from jcxr.inference.model_file import Model
-from jcxr.models.network import LEARNED, Network, Variables, is_head
+from jcxr.models.network import Network, Variables, is_head
 
 
 def check_fits(donor: Model, network: Network, size: int) -> None:
@@ -13,7 +13,7 @@ def check_fits(donor: Model, network: Network, size: int) -> None:
 
     def body(network: Network) -> dict:
         shapes = flatten_dict(network.shapes(size))
-        return {path: shape for path, shape in shapes.items() if _is_body(path)}
+        return {path: shape for path, shape in shapes.items() if not is_head(path[1])}
 
     if body(donor.network) != body(network):
         ours = {"name": network.name, **network.options}
@@ -30,17 +30,12 @@ def transfer(donor: Model, network: Network, fresh: Variables) -> Variables:
     given, theirs = flatten_dict(donor.variables), donor.network.outputs
     variables = {}
     for path, value in flatten_dict(fresh).items():
-        if _is_body(path):
+        if not is_head(path[1]):
             value = given[path]
-        elif is_head(path[1]) and path in given:
+        elif path in given:
             shared = np.array([name in theirs for name in network.outputs])
             sources = [theirs.index(name) if name in theirs else 0 for name in network.outputs]
             old, new = given[path].reshape(-1, len(theirs)), value.reshape(-1, len(sources))
             value = np.where(shared, old[:, sources], new).reshape(value.shape)
         variables[path] = value
     return unflatten_dict(variables)
-
-
-def _is_body(path: tuple[str, ...]) -> bool:
-    """Whether a variable is the same whatever the structures."""
-    return not is_head(path[1]) and path[1] != LEARNED

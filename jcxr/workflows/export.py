@@ -1,24 +1,41 @@
 """Write a model as one file."""
 
+import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
+from jcxr.data.folder import sound_datasets
 from jcxr.errors import InputError
-from jcxr.inference.model_file import read_model, to_bytes
+from jcxr.inference import shapes
+from jcxr.inference.model_file import Model, read_model, to_bytes
 from jcxr.io.files import write_bytes
 from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.selection import select
 
 
-def export(model: str | Path, file: Path) -> Outcome:
+def export(model: str | Path, file: Path, shape_data: Sequence[Path] | None = None) -> Outcome:
+    """With `shape_data`, the shape model is one learned from those folders; from none, none."""
     if file.suffix == ".onnx":
         from jcxr.inference.onnx.export import to_onnx as encode
     elif file.suffix == ".safetensors":
         encode = to_bytes
     else:
         raise InputError(f"jcxr cannot write {file}. End the file's name in .safetensors or .onnx.")
-    content = encode(read_model(model))
+    source = read_model(model)
+    if shape_data is not None:
+        source = dataclasses.replace(
+            source, shapes=_learn(source, shape_data) if shape_data else {}
+        )
+    content = encode(source)
     if file.exists() and file.read_bytes() != content:
         raise InputError(
             f"{file} exists and holds something else. Remove it, or choose a new name."
         )
     write_bytes(file, content)
-    return Outcome(f"Wrote {file} ({len(content) / 1e6:.1f} MB).")
+    held = f", with shapes of {', '.join(source.shapes)}" if source.shapes else ""
+    return Outcome(f"Wrote {file} ({len(content) / 1e6:.1f} MB){held}.")
+
+
+def _learn(model: Model, data: Sequence[Path]) -> shapes.Shapes:
+    cases = select(sound_datasets(data), "train", model.split_seed, [])
+    return shapes.learn(cases, model.network.structures.names, model.preprocessing)

@@ -15,7 +15,7 @@ from jcxr.data import pipeline
 from jcxr.data.augmentation import AUGMENTATIONS, Augmentation
 from jcxr.data.batch import Batch
 from jcxr.data.cache import Record
-from jcxr.data.case import Case
+from jcxr.data.case import at_most
 from jcxr.errors import InputError
 from jcxr.imaging.structures import Structures
 from jcxr.inference.model_file import Model
@@ -28,9 +28,8 @@ from jcxr.training.step import State
 from jcxr.training.trainer import Trainer
 from jcxr.workflows.dataset import Dataset
 
-SAMPLE = 500  # The most films from which a template or a shape model is learned.
-
 _VALIDATIONS = 10
+_SAMPLE = 500  # The most films from which a network takes its statistics.
 
 
 def make_network(config: ConfigDict, structures: Structures) -> Network:
@@ -81,7 +80,7 @@ class Recipe:
             batch_size=config.train.batch_size // config.train.accumulate,
         )
         trainer, initial = self._started or self._start(in_order(train))
-        learned = self._network.statistics(in_order(at_most(SAMPLE, train)))
+        learned = self._network.statistics(in_order(at_most(_SAMPLE, train)))
         initial = initial._replace(batch_stats=initial.batch_stats | learned)
         peak, schedule = config.optimiser.learning_rate, SCHEDULES[config.optimiser.schedule]
         return Job(
@@ -125,11 +124,6 @@ class Recipe:
             batch_size=self._config.train.batch_size,
             seed=self._config.seed,
         )
-
-
-def at_most(count: int, cases: Sequence[Case]) -> Sequence[Case]:
-    """Evenly spaced `cases`."""
-    return cases[:: math.ceil(len(cases) / count) or 1] if count else []
 
 
 def make_plan(config: ConfigDict, films: int, variants: int) -> Plan:

@@ -17,7 +17,7 @@ from jcxr.data.case import SPLITS, Case
 from jcxr.data.folder import sound_datasets
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical
-from jcxr.inference import model_file
+from jcxr.inference import model_file, shapes
 from jcxr.inference.loading import load
 from jcxr.inference.locations import NAME_IN_RUN
 from jcxr.inference.model_file import Inference, Model
@@ -107,11 +107,15 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Outcome:
         synthetic = all(case.synthetic for case in dataset.split("train"))
         synthetic &= donor is None or donor.synthetic
         steps = config.predict.to_dict()
-        steps.pop("shape_model")
+        learned_shapes: shapes.Shapes = {}
+        if steps.pop("shape_model"):
+            learned_shapes = shapes.learn(dataset.split("train"), outputs.names, preprocessing)
 
         def keep(variables: Variables) -> None:
             inference = Inference(**steps)
-            model = Model(network, variables, preprocessing, inference, synthetic, seed)
+            model = Model(
+                network, variables, preprocessing, inference, synthetic, seed, learned_shapes
+            )
             model_file.write_model(workdir / NAME_IN_RUN, model)
 
         job = recipe.job(dataset, keep)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jcxr.evaluation.statistics import agreement, ctr_errors, describe, icc
+from jcxr.evaluation.statistics import agreement, ctr_errors, describe, holm, icc, paired_p
 
 
 def test_summary_by_hand_leaves_out_what_does_not_apply():
@@ -44,3 +44,16 @@ def test_agreement_by_hand_with_missed_ratios():
     assert found["bias"] == pytest.approx(0.008)
     assert found["upper_limit"] == pytest.approx(0.008 + 1.96 * 0.00192**0.5)
     assert ctr_errors(predicted, reference)[[0, 2, 6]] == pytest.approx([0.02, 0.7, 0.7])
+
+
+def test_the_paired_test_flips_whole_patients():
+    gains = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, np.nan])
+    assert paired_p(gains, "abcdefg") == pytest.approx(2 / 2**6)
+    assert paired_p(gains, "aabbccd") == pytest.approx(2 / 2**3)
+    assert paired_p(np.array([3.0, 2, -1]), "abc") == pytest.approx(4 / 8)  # 6 and 4.
+    assert paired_p(gains, "aaaaaab") is None
+
+
+def test_holm():
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert holm([]) == []

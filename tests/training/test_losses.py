@@ -26,6 +26,12 @@ def test_sigmoid_dice_by_hand():
     assert loss.tolist() == pytest.approx([entropy + 1 - dice])
 
 
+def test_dice_by_hand():
+    arrays = row([0, math.log(3)]), row([0, 1]), np.array([[True]])
+    loss = losses.dice(*arrays, structures=Structures(("heart",)))
+    assert loss.tolist() == pytest.approx([1 - (2 * 0.75 + 1) / (1.25 + 1 + 1)])
+
+
 def test_the_width_term_judges_each_column_by_its_strongest_pixel():
     logits = np.log([[[[3, 1], [1 / 9, 1 / 9]]]], dtype=np.float32)
     arrays = logits, np.array([[[[0, 0], [1, 0]]]], np.float32), np.array([[True]])

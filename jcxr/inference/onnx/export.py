@@ -27,6 +27,8 @@ def to_onnx(model: Model) -> bytes:
     def network(variables: dict, images: jax.Array) -> jax.Array:
         return forward(model, variables, images[:, 0])
 
+    if model.shapes:
+        raise InputError(f"ONNX cannot hold a shape model. {_INSTEAD} Or add --no-shape-model.")
     weights, size = jax.tree.leaves(model.variables), model.preprocessing.size
     if sum(weight.nbytes for weight in weights) >= _MOST_BYTES:
         raise InputError(f"An ONNX file cannot hold 2 GB of weights. {_INSTEAD}")

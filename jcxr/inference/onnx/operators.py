@@ -16,6 +16,7 @@ OPSET = 18
 _SAME = {
     **{name: name.capitalize() for name in ("add", "sub", "mul", "div", "max", "min", "neg")},
     **{name: name.capitalize() for name in ("abs", "exp", "log", "sqrt", "tanh", "erf")},
+    **{name: name.capitalize() for name in ("sin", "cos")},
     **{name: name.capitalize() for name in ("and", "or", "not")},
     **{"eq": "Equal", "gt": "Greater", "ge": "GreaterOrEqual", "lt": "Less", "le": "LessOrEqual"},
     **{"logistic": "Sigmoid", "stop_gradient": "Identity", "copy": "Identity"},

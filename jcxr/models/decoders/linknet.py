@@ -5,13 +5,7 @@ import jax
 
 from jcxr.models.decoders.base import Decoder
 from jcxr.models.encoders.base import Pyramid
-from jcxr.models.layers import Layers
-from jcxr.models.resampling import unfold
-
-
-def transposed(layers: Layers, x: jax.Array, name: str) -> jax.Array:
-    """A 4x4 transposed convolution of stride 2: one 2x2 convolution for each pixel of a square."""
-    return unfold(layers.conv(4 * x.shape[-1], 2, bias=False, name=name)(x), 2)[:, 1:-1, 1:-1]
+from jcxr.models.resampling import unfold_squares
 
 
 class LinkNet(Decoder):
@@ -24,7 +18,8 @@ class LinkNet(Decoder):
             skip, name = pyramid.get(stride), f"up_{stride}"
             features = 2 * self.width if skip is None else skip.shape[-1]
             x = nn.relu(layers.normed(x, -(-x.shape[-1] // 4), 1, name=f"{name}_narrow"))
-            x = nn.relu(layers.norm(name=f"{name}_norm")(transposed(layers, x, name)))
+            x = unfold_squares(layers.conv(4 * x.shape[-1], 2, bias=False, name=name)(x))
+            x = nn.relu(layers.norm(name=f"{name}_norm")(x))
             x = nn.relu(layers.normed(x, features, 1, name=f"{name}_widen"))
             x = x if skip is None else x + skip
         return x

@@ -2,7 +2,6 @@
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from jcxr.models.decoders.base import Decoder
 from jcxr.models.encoders.base import Pyramid
@@ -31,12 +30,15 @@ class UNet(Decoder):
 
     @nn.compact
     def __call__(self, pyramid: Pyramid) -> jax.Array:
-        x = pyramid[stride := max(pyramid)]
+        layers, x = self.layers, pyramid[stride := max(pyramid)]
         while stride := stride // 2:
-            skips = [pyramid[stride]] if stride in pyramid else []
-            if self.gated and skips:
-                skips = [AttentionGate(self.layers, name=f"gate_{stride}")(skips[0], x)]
-            x = jnp.concatenate([double(x), *skips], axis=-1)
-            for name in "ab":
-                x = nn.relu(self.layers.normed(x, self.width * stride, name=f"up_{stride}_{name}"))
+            width, name = self.width * stride, f"up_{stride}"
+            # One convolution of the two joined, in two parts, so that nothing need be copied.
+            y = layers.conv(width, gain=1, bias=False, doubling=True, name=f"{name}_below")(x)
+            if (skip := pyramid.get(stride)) is not None:
+                skip = AttentionGate(layers, name=f"{name}_gate")(skip, x) if self.gated else skip
+                y += layers.conv(width, gain=1, bias=False, name=f"{name}_skip")(skip)
+            x = nn.relu(
+                layers.normed(nn.relu(layers.norm(name=f"{name}_sum")(y)), width, name=name)
+            )
         return x

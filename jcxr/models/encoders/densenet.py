@@ -1,5 +1,7 @@
 """DenseNet (Huang et al., 2017), with its layers named as in timm's and torchvision's files."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -18,7 +20,7 @@ class DenseNet(Encoder):
 
     @nn.compact
     def __call__(self, x: jax.Array, adjust: Adjust) -> Pyramid:
-        def conv(x: jax.Array, features: int, size: int, name: str, **spacing: int) -> jax.Array:
+        def conv(x: jax.Array, features: int, size: int, name: str, **spacing: Any) -> jax.Array:
             layer = self.layers.conv(features, size, **spacing, bias=False, name=f"features.{name}")
             return layer(x)
 

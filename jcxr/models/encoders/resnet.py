@@ -1,5 +1,7 @@
 """ResNet (He et al., 2016), with its layers named as in timm's and torchvision's files."""
 
+from functools import partial
+
 import flax.linen as nn
 import jax
 
@@ -29,17 +31,16 @@ class ResNet(Encoder):
 
     @nn.nowrap
     def _block(self, x: jax.Array, width: int, stride: int, dilation: int, name: str) -> jax.Array:
-        conv, norm = self.layers.conv, self.layers.norm
+        conv, norm = partial(self.layers.conv, bias=False), self.layers.norm
         shapes = [(width, 3, stride), (width, 3, 1)]
         if self.bottleneck:
             shapes = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)]
         y = x
         for n, (features, size, step) in enumerate(shapes, 1):
-            spacing = {"stride": step, "dilation": dilation if size > 1 else 1}
-            y = nn.relu(y) if n > 1 else y
-            y = conv(features, size, **spacing, bias=False, name=f"{name}.conv{n}")(y)
+            y, apart = nn.relu(y) if n > 1 else y, dilation if size > 1 else 1
+            y = conv(features, size, stride=step, dilation=apart, name=f"{name}.conv{n}")(y)
             y = norm(name=f"{name}.bn{n}")(y)
         if x.shape != y.shape:
-            x = conv(y.shape[-1], 1, stride=stride, bias=False, name=f"{name}.downsample.0")(x)
+            x = conv(y.shape[-1], 1, stride=stride, name=f"{name}.downsample.0")(x)
             x = norm(name=f"{name}.downsample.1")(x)
         return nn.relu(x + y)
