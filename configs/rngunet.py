@@ -25,6 +25,7 @@ def get_config(preset: str = "") -> ConfigDict:
     }
     config.data.size = 128
     config.loss = "dice"
+    config.optimiser.update(name="muon", learning_rate=0.005)
     config.demo.update(model={"width": 8}, data={"size": 96})
     if preset in ("unet", "resunet"):
         encoder = "plain" if preset == "unet" else "residual"
@@ -33,8 +34,8 @@ def get_config(preset: str = "") -> ConfigDict:
         config.model.width = 64
         config.data.update(size=256, clip_percent=0.0)
         config.augment.name = "none"
-        config.optimiser.update(learning_rate=0.001, schedule="constant", epsilon=1e-7)
-        config.optimiser.update(weight_decay=0.0, clip_norm=1e9)
+        config.optimiser.update(name="adam", learning_rate=0.001, schedule="constant")
+        config.optimiser.update(epsilon=1e-7, weight_decay=0.0, clip_norm=1e9)
         config.train.update(epochs=50, batch_size=32, validation_films=0)
         config.predict.update(average_shifts=False, remove_specks=False)
         config.demo.train.batch_size = 4

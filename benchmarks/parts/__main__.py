@@ -21,17 +21,14 @@ def compare(sides, subject, rounds):
     def repeat(side, count):
         return take_steps(side, json.dumps([count, *subject]))
 
-    counts = [[repeat(side, 1) for _ in range(2)][1] for side in sides]
-    ours, theirs = (reply["parameters"] for reply in counts)
-    counts = [math.ceil(0.3 / reply["seconds"]) for reply in counts]
-    turns = [
-        # After standing idle, a process finds its memory cold.
-        [
-            [repeat(side, count) for _ in range(2)][1]["seconds"]
-            for side, count in zip(sides, counts, strict=True)
-        ]
-        for _ in range(rounds)
-    ]
+    def take_turn(side):
+        for _ in range(3):  # After standing idle, a process finds its memory cold.
+            warm = repeat(side, 1)
+        return repeat(side, math.ceil(0.5 / warm["seconds"]))
+
+    replies = [[take_turn(side) for side in sides] for _ in range(rounds)]
+    ours, theirs = (reply["parameters"] for reply in replies[0])
+    turns = [[reply["seconds"] for reply in turn] for turn in replies]
     ratios = [b / a for a, b in turns]
     a, b = (1000 * statistics.median(column) for column in zip(*turns, strict=True))
     print(
@@ -50,18 +47,20 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", default=[""], help="words of the rows to time")
     args = parser.parse_args()
-    sides = [
-        start([sys.executable, "-m", "benchmarks.parts.jax_side"], HUGE_PAGES, str(args.batch)),
-        start([args.torch_python, "-m", "benchmarks.parts.torch_side"], KEEP_MEMORY),
-    ]
-    subjects = [("convolution", name, args.batch) for name in CONVOLUTIONS]
-    subjects += [("step", name, args.batch, args.size) for name in NETWORKS]
-    subjects += [("prediction", name, args.size) for name in NETWORKS]
-    for subject in subjects:
-        if any(words in " ".join(subject[:2]) for words in args.only):
-            compare(sides, subject, args.rounds)
-    for side in sides:
-        side.communicate()
+    convolutions = [("convolution", name, args.batch) for name in CONVOLUTIONS]
+    networks = [("step", name, args.batch, args.size) for name in NETWORKS]
+    networks += [("prediction", name, args.size) for name in NETWORKS]
+    # A lone layer maps its results afresh, which one within a network does not.
+    for subjects, ours in ((convolutions, KEEP_MEMORY), (networks, HUGE_PAGES)):
+        sides = [
+            start([sys.executable, "-m", "benchmarks.parts.jax_side"], ours, str(args.batch)),
+            start([args.torch_python, "-m", "benchmarks.parts.torch_side"], KEEP_MEMORY),
+        ]
+        for subject in subjects:
+            if any(words in " ".join(subject[:2]) for words in args.only):
+                compare(sides, subject, args.rounds)
+        for side in sides:
+            side.communicate()
 
 
 if __name__ == "__main__":

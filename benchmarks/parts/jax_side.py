@@ -15,7 +15,7 @@ from jcxr.inference.neural import NeuralSegmenter
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network
 from jcxr.training import devices, optimisers, task
-from jcxr.training.trainer import Trainer
+from jcxr.training.trainer import Trainer, cpu_options
 
 RNG = np.random.default_rng(0)
 
@@ -42,11 +42,12 @@ def convolution(name, batch):
 
     def both_ways(variables, x):
         y, backward = jax.vjp(layer.apply, variables, x)
-        return backward(y)[: 1 + (channels > 3)]  # A film needs no gradient.
+        return backward(y)[: 1 + (channels > 1)]  # A film needs no gradient.
 
     program = jax.pmap(both_ways, in_axes=(None, 0), devices=chosen)
     placed = devices.replicate(variables, chosen), jax.pmap(lambda x: x, devices=chosen)(x)
-    return repeating(lambda: program(*placed), variables)
+    program = program.lower(*placed).compile(cpu_options(batch * 256**2))
+    return repeating(lambda: jax.block_until_ready(program(*placed)), variables)
 
 
 def build(name, size):

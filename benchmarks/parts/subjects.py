@@ -7,7 +7,7 @@ import time
 # As they occur in the networks at 256 pixels: the input's side and channels, the output's
 # channels, and the kernel's size, stride and dilation. No output channels means depthwise.
 CONVOLUTIONS = {
-    "7x7, stride 2": (256, 3, 64, 7, 2, 1),
+    "7x7, stride 2": (256, 1, 64, 7, 2, 1),
     "1x1, narrowing": (64, 256, 64, 1, 1, 1),
     "1x1, widening": (16, 256, 1024, 1, 1, 1),
     "1x1, stride 2": (64, 256, 512, 1, 2, 1),
@@ -19,16 +19,9 @@ CONVOLUTIONS = {
     "3x3, depthwise": (64, 304, None, 3, 1, 1),
     "3x3, depthwise, dilation 6": (16, 512, None, 3, 1, 6),
 }
-# An encoder and a decoder, and the library that has the same network.
-NETWORKS = {
-    "resnet18 unet": "smp",
-    "resnet18 linknet": "smp",
-    "resnet18 deeplab": "smp",
-    "resnet18 fcn": "torchvision",
-    "resnet50 unet": "smp",
-    "densenet121 unet": "smp",
-    "plain unet": "MONAI",
-}
+# Each is an encoder and a decoder.
+NETWORKS = [f"resnet18 {decoder}" for decoder in ("unet", "linknet", "deeplab", "fcn")]
+NETWORKS += [f"{encoder} unet" for encoder in ("resnet50", "densenet121", "plain")]
 
 
 def serve(builders):

@@ -8,6 +8,7 @@ from torchvision.models.segmentation.fcn import FCNHead
 from benchmarks.parts.subjects import CONVOLUTIONS, serve
 
 LAST = torch.channels_last
+GREY = {"encoder_weights": None, "in_channels": 1}
 
 
 def repeating(once, module):
@@ -22,7 +23,7 @@ def convolution(name, batch):
     side, channels, features, size, stride, dilation = CONVOLUTIONS[name]
     shape = size, stride, dilation * (size // 2), dilation, 1 if features else channels
     layer = nn.Conv2d(channels, features or channels, *shape, bias=False).to(memory_format=LAST)
-    x = torch.rand(batch, channels, side, side).to(memory_format=LAST).requires_grad_(channels > 3)
+    x = torch.rand(batch, channels, side, side).to(memory_format=LAST).requires_grad_(channels > 1)
 
     def once():
         y = layer(x)
@@ -36,7 +37,7 @@ class FCN(nn.Module):
 
     def __init__(self, encoder):
         super().__init__()
-        self.encoder = smp.encoders.get_encoder(encoder, output_stride=8)
+        self.encoder = smp.encoders.get_encoder(encoder, in_channels=1, output_stride=8)
         self.head = FCNHead(self.encoder.out_channels[-1], 1)
 
     def forward(self, x):
@@ -56,13 +57,13 @@ def build(name, batch, size):
     elif decoder == "fcn":
         network = FCN(encoder)
     elif decoder == "deeplab":
-        network = smp.DeepLabV3Plus(encoder, encoder_weights=None, decoder_atrous_rates=(6, 12, 18))
+        network = smp.DeepLabV3Plus(encoder, **GREY, decoder_atrous_rates=(6, 12, 18))
     else:
-        network = smp.create_model(decoder, encoder, encoder_weights=None)
+        network = smp.create_model(decoder, encoder, **GREY)
     for module in network.modules():
         if isinstance(module, nn.Dropout):
             module.p = 0
-    films = torch.rand(batch, 1 if encoder == "plain" else 3, size, size)
+    films = torch.rand(batch, 1, size, size)
     return network.to(memory_format=LAST), films.to(memory_format=LAST)
 
 

@@ -54,7 +54,7 @@ class Layers:
         With `doubling`, a 3x3 kernel meets its input as if each pixel were there 2x2 times.
         """
         return Conv(
-            features, size, Spacing(stride, dilation), gain, bias, doubling, self, name=name
+            self, features, size, Spacing(stride, dilation), gain, bias, doubling, name=name
         )
 
     def norm(self, *, name: str) -> nn.Module:
@@ -71,32 +71,40 @@ class Layers:
 class Conv(nn.Module):
     """Parameters stay float32."""
 
+    layers: Layers
     features: int | None
     size: int
     spacing: Spacing
-    gain: float
-    bias: bool
-    doubling: bool
-    layers: Layers
+    gain: float = _HE
+    bias: bool = False
+    doubling: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
+        x = x.astype(self.layers.dtype)
         channels = (1, x.shape[-1]) if self.features is None else (x.shape[-1], self.features)
-        shape, dtype = (self.size, self.size, *channels), self.layers.dtype
-        kernel = self.variable("params", "kernel", self._draw, shape).value
-        convolve: Any = convolution.tuned if self.layers.train else convolution.plain
-        convolve = taps.depthwise if self.features is None else convolve
-        x, kernel = x.astype(dtype), kernel.astype(dtype)
+        kernel = self.kernel(*channels).astype(x.dtype)
         if not self.doubling:
-            y = convolve(x, kernel, self.spacing)
-        elif x.size // x.shape[-1] < 4 * shape[-1]:  # Too few pixels to repay summing taps.
-            y = convolve(double(x), kernel, self.spacing)
+            y = self.convolve(x, kernel)
+        elif x.size // x.shape[-1] < 4 * channels[1]:  # Too few pixels to repay summing taps.
+            y = self.convolve(double(x), kernel)
         else:
-            y = unfold_squares(convolve(x, for_doubled(kernel), self.spacing))
+            y = unfold_squares(self.convolve(x, for_doubled(kernel)))
         if not self.bias:
             return y
-        bias = self.variable("params", "bias", np.zeros, shape[-1], np.float32).value
-        return y + bias.astype(dtype)
+        bias = self.variable("params", "bias", np.zeros, channels[1], np.float32).value
+        return y + bias.astype(x.dtype)
+
+    @nn.nowrap
+    def kernel(self, *channels: int) -> Any:
+        return self.variable("params", "kernel", self._draw, (self.size,) * 2 + channels).value
+
+    @nn.nowrap
+    def convolve(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        if self.features is None:
+            return taps.depthwise(x, kernel, self.spacing)
+        convolve = convolution.tuned if self.layers.train else convolution.plain
+        return convolve(x, kernel, self.spacing)
 
     @nn.nowrap
     def _draw(self, shape: tuple[int, ...]) -> Any:

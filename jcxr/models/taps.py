@@ -66,37 +66,37 @@ def input_gradient(
             g, chosen.swapaxes(2, 3), (1, 1), rims, None, apart, numbers
         )
 
-    rows = [jnp.concatenate([phase(i, j) for j in range(stride)], -1) for i in range(stride)]
-    whole = jnp.stack(rows, 2).reshape(len(g), stride * rows[0].shape[1], -1, shape[3])
-    return whole[:, : shape[1], : shape[2]]
+    # Choosing among the parts interleaves them in one pass, where joining them takes two.
+    places, whole = np.arange(stride**2).reshape(stride, 1, stride, 1), jnp.zeros(())
+    for place in range(stride**2):
+        whole = jnp.where(
+            places == place, phase(*divmod(place, stride))[:, :, None, :, None], whole
+        )
+    return whole.reshape(len(g), stride * whole.shape[1], -1, shape[3])[:, : shape[1], : shape[2]]
 
 
 def kernel_gradient(x: jax.Array, g: jax.Array, size: int, spacing: Spacing) -> jax.Array:
     """Of a kernel (size, size, C, D), from its input `x` and its output's gradient `g`."""
     channels, features = x.shape[-1], g.shape[-1]
     if size == 1:
-        return _pixel_products(patches(x, 1, spacing), g)[None, None]
+        x = patches(x, 1, spacing)
+        if channels <= features and spacing.stride == 1:
+            return jnp.tensordot(x, g, [(0, 1, 2)] * 2)[None, None]
+        # XLA transposes the first operand, and does so slowly if that is a slice.
+        return lax.optimization_barrier(jnp.tensordot(g, x, [(0, 1, 2)] * 2)).T[None, None]
 
     def add(total: jax.Array, x: jax.Array, g: jax.Array) -> jax.Array:
-        g = g.reshape(-1, features)
         if channels < _THIN:
             views = jnp.concatenate(_views(x.transpose(2, 0, 1), size, spacing, 1))
-            return total + views.reshape(-1, len(g)) @ g
+            return total + views.reshape(taps, -1) @ g.reshape(-1, features)
         views = jnp.concatenate(_views(x, size, spacing, 0), axis=-1)
-        return total + lax.optimization_barrier(g.T) @ views.reshape(len(g), -1)
+        return total + g @ views.reshape(-1, taps)
 
     taps = size * size * channels
     rows = max(_STRIP_ELEMENTS // (taps * g.shape[2]), -(-2 * features // g.shape[2]))
     zeros = jnp.zeros((taps, features) if channels < _THIN else (features, taps))
-    total = _sum_strips(add, zeros, x, g, size, spacing, rows)
+    total = _sum_strips(add, zeros, x, g, size, spacing, rows, turned=channels >= _THIN)
     return (total if channels < _THIN else total.T).reshape(size, size, channels, features)
-
-
-def _pixel_products(x: jax.Array, g: jax.Array) -> jax.Array:
-    """Sums (C, D) over all pixels. XLA must transpose one operand, and is given the thinner."""
-    if x.shape[-1] <= g.shape[-1]:
-        return jnp.tensordot(x, g, [(0, 1, 2)] * 2)
-    return lax.optimization_barrier(_pixel_products(g, x)).T
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -160,8 +160,12 @@ def _sum_strips(
     size: int,
     spacing: Spacing,
     rows: int,
+    turned: bool = False,
 ) -> Any:
-    """Calls `add` on each strip of about `rows` of `g`, and on the rows of `x` behind it."""
+    """Calls `add` on each strip of about `rows` of `g`, and on the rows of `x` behind it.
+
+    A strip is (rows, W, D) or, if `turned`, (D, rows * W). XLA turns them fastest all at once.
+    """
     batch, height, *rest = g.shape
     count = min(range(-(-height // rows), height + 1)[:4], key=lambda count: -height % count)
     rows, spare = -(-height // count), -height % count
@@ -174,4 +178,5 @@ def _sum_strips(
 
     images, strips = np.divmod(np.arange(batch * count, dtype=np.int32), count)
     cut = jnp.pad(g, ((0, 0), (0, spare), (0, 0), (0, 0))).reshape(-1, rows, *rest)
+    cut = cut.reshape(len(cut), -1, rest[1]).swapaxes(1, 2) if turned else cut
     return lax.scan(body, total, (images, strips * rows * spacing.stride, cut))[0]

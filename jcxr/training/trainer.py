@@ -56,7 +56,7 @@ class Trainer:
         if self._compiled is None:
             lowered = self._lower(state, batch)
             on_cpu = self._devices[0].platform == "cpu"
-            options = _cpu_options(batch.image.size // self._parts) if on_cpu else None
+            options = cpu_options(batch.image.size // self._parts) if on_cpu else None
             self._compiled = in_background(functools.partial(_compile, lowered, options))
         return self._compiled
 
@@ -105,7 +105,7 @@ def _compile(lowered: jax.stages.Lowered, options: dict[str, Any] | None) -> jax
     return compiled
 
 
-def _cpu_options(pixels: int) -> dict[str, Any]:
+def cpu_options(pixels: int) -> dict[str, Any]:
     """A small step hides its waits by running operations at once. A large one saves memory."""
     aim = "CONCURRENCY" if pixels <= _FEW_PIXELS else "MEMORY"
     return {

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import flax.linen as nn
 import jax
-import numpy as np
 
 from jcxr.models.layers import Layers
 
@@ -13,8 +12,6 @@ from jcxr.models.layers import Layers
 Pyramid = dict[int, jax.Array]
 # Maps a level's features, and its number, to what takes their place, in later levels too.
 Adjust = Callable[[jax.Array, int], jax.Array]
-
-_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 class Encoder(nn.Module):
@@ -34,8 +31,3 @@ class Encoder(nn.Module):
         """The stride and the dilation of a level whose own stride is 2 ** `level`."""
         stride = min(2**level, self.coarsest)
         return stride, 2**level // stride
-
-
-def as_imagenet(films: jax.Array) -> jax.Array:
-    """Grey levels from 0 to 1, as the three channels that ImageNet's networks learned from."""
-    return (films - _MEAN) / _DEVIATION

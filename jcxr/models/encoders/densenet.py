@@ -1,12 +1,11 @@
 """DenseNet (Huang et al., 2017), with its layers named as in timm's and torchvision's files."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jcxr.models.encoders.base import Adjust, Encoder, Pyramid, as_imagenet
+from jcxr.models.encoders.base import Adjust, Encoder, Pyramid
+from jcxr.models.encoders.stem import Stem
 from jcxr.models.pooling import overlapping_max_pool
 from jcxr.models.resampling import halve
 
@@ -20,14 +19,14 @@ class DenseNet(Encoder):
 
     @nn.compact
     def __call__(self, x: jax.Array, adjust: Adjust) -> Pyramid:
-        def conv(x: jax.Array, features: int, size: int, name: str, **spacing: Any) -> jax.Array:
-            layer = self.layers.conv(features, size, **spacing, bias=False, name=f"features.{name}")
-            return layer(x)
+        def conv(x: jax.Array, features: int, size: int, name: str, dilation: int = 1) -> jax.Array:
+            name = f"features.{name}"
+            return self.layers.conv(features, size, dilation=dilation, bias=False, name=name)(x)
 
         def activate(x: jax.Array, name: str) -> jax.Array:
             return nn.relu(self.layers.norm(name=f"features.{name}")(x))
 
-        x = adjust(activate(conv(as_imagenet(x), 64, 7, "conv0", stride=2), "norm0"), 1)
+        x = adjust(activate(Stem(self.layers, name="features.conv0")(x), "norm0"), 1)
         pyramid = {2: x}
         x = overlapping_max_pool(x)
         for block, count in enumerate(self.blocks, 1):

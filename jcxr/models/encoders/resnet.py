@@ -5,7 +5,8 @@ from functools import partial
 import flax.linen as nn
 import jax
 
-from jcxr.models.encoders.base import Adjust, Encoder, Pyramid, as_imagenet
+from jcxr.models.encoders.base import Adjust, Encoder, Pyramid
+from jcxr.models.encoders.stem import Stem
 from jcxr.models.pooling import overlapping_max_pool
 
 
@@ -17,7 +18,7 @@ class ResNet(Encoder):
 
     @nn.compact
     def __call__(self, x: jax.Array, adjust: Adjust) -> Pyramid:
-        x = self.layers.conv(64, 7, stride=2, bias=False, name="conv1")(as_imagenet(x))
+        x = Stem(self.layers, name="conv1")(x)
         x = adjust(nn.relu(self.layers.norm(name="bn1")(x)), 1)
         pyramid = {2: x}
         x = overlapping_max_pool(x)
