@@ -31,7 +31,7 @@ def get_config(preset: str = "") -> ConfigDict:
         encoder = "plain" if preset == "unet" else "residual"
         config.model.update(encoder=encoder, non_local="classic", decoder="unet")
     if preset == "paper":
-        config.model.width = 64
+        config.model.width = 32
         config.data.update(size=256, clip_percent=0.0)
         config.augment.name = "none"
         config.optimiser.update(name="adam", learning_rate=0.001, schedule="constant")

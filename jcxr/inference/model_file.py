@@ -94,7 +94,7 @@ def read_model(model: str | os.PathLike[str]) -> Model:
     path = locate(model)
     try:
         return _read(path)
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (safetensors.SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{path} is damaged or is not a jcxr model ({error}). Make one with `jcxr export`."
         ) from None

@@ -14,6 +14,8 @@ from jcxr.models.encoder_decoder import EncoderDecoder, choose
 from jcxr.models.encoders.base import Encoder, Pyramid
 from jcxr.models.layers import Layers
 
+_MOST_PLACES = 2**14  # Every pair takes memory: 1 GB a film, at this many.
+
 
 class NonLocal(nn.Module):
     """x + W softmax(theta(x) phi(x)^T / sqrt(d)) g(x), over all places (Wang et al., 2018).
@@ -30,6 +32,10 @@ class NonLocal(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         n, h, w, channels = x.shape
+        if h * w > _MOST_PLACES:
+            raise ValueError(
+                f"its non-local block has over {_MOST_PLACES:,} places. Lower the size."
+            )
         depth = channels // 2 + self.improved
 
         def embed(name: str) -> jax.Array:

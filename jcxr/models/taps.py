@@ -44,35 +44,27 @@ def input_gradient(
     Each place within a stride's square is met by some of the taps, and is a convolution with those.
     """
     (stride, dilation), size = spacing, len(kernel)
-    offsets = [spacing.rim(size) - dilation * tap for tap in range(size)]
+    sides = [-(-side // stride) for side in shape[1:3]]
+    apart, numbers = (dilation // math.gcd(dilation, stride),) * 2, ("NHWC", "HWIO", "NHWC")
 
-    def phase(row: int, column: int) -> jax.Array:
-        chosen, rims, sides = kernel, [], [-(-side // stride) for side in shape[1:3]]
-        for axis, place in enumerate((row, column)):
-            met = {
-                (place + o) // stride: tap
-                for tap, o in enumerate(offsets)
-                if (place + o) % stride == 0
-            }
+    def phase(*place: int) -> jax.Array:
+        chosen, rims = kernel.swapaxes(2, 3), []
+        for axis, side in enumerate(sides):
+            offsets = place[axis] + spacing.rim(size) - dilation * np.arange(size)
+            met = np.flatnonzero(offsets % stride == 0)[::-1].tolist()
             if not met:
                 return jnp.zeros((len(g), *sides, shape[3]))
-            chosen = jnp.concatenate(
-                [lax.index_in_dim(chosen, met[i], axis) for i in sorted(met)], axis
-            )
-            rims.append((-min(met), max(met) + sides[axis] - g.shape[axis + 1]))
-        apart = (dilation // math.gcd(dilation, stride),) * 2
-        numbers = ("NHWC", "HWIO", "NHWC")
-        return lax.conv_general_dilated(
-            g, chosen.swapaxes(2, 3), (1, 1), rims, None, apart, numbers
-        )
+            chosen = jnp.concatenate([lax.index_in_dim(chosen, tap, axis) for tap in met], axis)
+            first, last = (offsets[[met[0], met[-1]]] // stride).tolist()
+            rims.append((-first, last + side - g.shape[axis + 1]))
+        return lax.conv_general_dilated(g, chosen, (1, 1), rims, None, apart, numbers)
 
     # Choosing among the parts interleaves them in one pass, where joining them takes two.
     places, whole = np.arange(stride**2).reshape(stride, 1, stride, 1), jnp.zeros(())
     for place in range(stride**2):
-        whole = jnp.where(
-            places == place, phase(*divmod(place, stride))[:, :, None, :, None], whole
-        )
-    return whole.reshape(len(g), stride * whole.shape[1], -1, shape[3])[:, : shape[1], : shape[2]]
+        part = phase(*divmod(place, stride))
+        whole = jnp.where(places == place, part[:, :, None, :, None], whole)
+    return whole.reshape(len(g), stride * sides[0], -1, shape[3])[:, : shape[1], : shape[2]]
 
 
 def kernel_gradient(x: jax.Array, g: jax.Array, size: int, spacing: Spacing) -> jax.Array:

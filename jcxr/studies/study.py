@@ -1,5 +1,6 @@
 """Run a study's members, or one of them, and report once all are done."""
 
+import dataclasses
 import functools
 import json
 import logging
@@ -24,6 +25,7 @@ from jcxr.studies.members import Member
 from jcxr.workflows import run_folder, train
 from jcxr.workflows.dataset import choose_structures
 from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.selection import unseen
 
 logger = logging.getLogger(__name__)
 
@@ -97,6 +99,11 @@ def _members(design: Design, out: Path) -> list[Member]:
     for label, subject in subjects.items():
         if isinstance(subject, train.Setup):
             subjects[label] = subject._replace(split_seed=seed)
+    for model in design.models if design.split == "test" else ():
+        notes: list[str] = []
+        ways = [dataclasses.replace(ways[0], scored=unseen(model, ways[0].scored, notes))]
+        for note in notes:
+            logger.info(note)
     return [Member.of(a, subjects[a.label], way, identities, out) for a in every for way in ways]
 
 

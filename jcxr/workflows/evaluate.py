@@ -14,7 +14,7 @@ from jcxr.io.film import Film
 from jcxr.workflows import scoring
 from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.scoring import Options, Results
-from jcxr.workflows.selection import select
+from jcxr.workflows.selection import select, unseen
 
 
 def evaluate(model: str | Path, data: Sequence[Path], out: Path, options: Options) -> Outcome:
@@ -23,6 +23,7 @@ def evaluate(model: str | Path, data: Sequence[Path], out: Path, options: Option
     scoring.check_columns(cases, options.by)
     segmenter, notes = load(model), list[str]()
     cases = select(cases, options.split, segmenter.split_seed, notes)
+    cases = unseen(model, cases, notes) if options.split == "test" else cases
     results = run_segmenter(segmenter, cases, options)
     results.notes += notes
     return scoring.write_results(out, results, options)

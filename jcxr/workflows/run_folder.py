@@ -115,8 +115,7 @@ def record(
         )
         write_json(workdir / RECORD, {"format": FORMAT, "settings": dict(settings)})
         return
-    rows = parse(workdir / _DATA, lambda text: [json.loads(line) for line in text.splitlines()])
-    old = {row.pop("id"): row for row in rows}
+    old = recorded_cases(workdir)
     changes = [f"{name} is gone" for name in old if name not in now]
     changes += [f"{name} is new" for name in now if name not in old]
     changes += [
@@ -127,6 +126,14 @@ def record(
         if name in now and now[name][key] != was
     ]
     _refuse(workdir, "other data", changes)
+
+
+def recorded_cases(workdir: Path) -> dict[str, dict[str, str]]:
+    """Each case's split, patient and digests, by id. Anything but a run folder has none."""
+    if not (workdir / RECORD).exists():
+        return {}
+    rows = parse(workdir / _DATA, lambda text: [json.loads(line) for line in text.splitlines()])
+    return {row.pop("id"): row for row in rows}
 
 
 def _settings(workdir: Path) -> dict[str, Any]:

@@ -33,6 +33,37 @@ def test_the_paper_preset_has_the_papers_values(name, width):
     assert make_plan(config.train, 124, 32).steps == 4669  # 20 * 3968 / 17
 
 
+@pytest.mark.parametrize(
+    ("name", "stated"),
+    [
+        (
+            "rngunet",
+            {
+                "data.size": 256,
+                "train.batch_size": 32,
+                "train.epochs": 50,
+                "optimiser.name": "adam",
+                "optimiser.learning_rate": 0.001,
+                "loss": "dice",
+            },
+        ),
+        (
+            "pdnet",
+            {
+                "data.size": 128,
+                "train.batch_size": 1,
+                "augment.degrees": 20,
+                "augment.shift": 20 / 128,
+                "loss": "dice",
+                "predict.shape_model": True,
+            },
+        ),
+    ],
+)
+def test_so_have_the_other_papers(name, stated):
+    assert flatten(resolve(load(name, "paper"), {}, demo=False)).items() >= stated.items()
+
+
 def test_flags_are_typed_and_win_over_the_demonstration():
     flags = {"train.steps": "7", "predict.remove_specks": "False", "optimiser.learning_rate": "1"}
     config = resolve(load("xraynet"), flags, demo=True)

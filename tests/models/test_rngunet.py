@@ -3,8 +3,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
+from jcxr.imaging.structures import Structures
 from jcxr.models.decoders.unet import AttentionGate
 from jcxr.models.layers import Layers
+from jcxr.models.network import Network
 from jcxr.models.rngunet import NonLocal
 
 RNG = np.random.default_rng(0)
@@ -28,6 +30,11 @@ def test_the_non_local_block_is_equations_1_and_2(improved, depth):
         weights = [softmax(conv(k, places) @ conv("theta", here) / depth**0.5) for k in keys]
         y = np.concatenate([w @ conv("g", places) for w in weights])
         np.testing.assert_allclose(ours, conv("w", y) + here, atol=1e-4)
+
+
+def test_too_many_places_are_refused_before_they_fill_the_memory():
+    with pytest.raises(ValueError, match="Lower the size"):
+        Network("rngunet", {"decoder": "fcn"}, Structures(("lungs",)), "sigmoid").shapes(2048)
 
 
 def test_the_gate_weighs_each_pixel_of_the_skip():

@@ -42,6 +42,15 @@ def test_a_cross_validated_sweep_by_index_and_then_resumed(phantoms, tmp_path, j
     folds = [summary_of(run)["structures"]["heart"]["dice"]["mean"] for run in runs[2:]]
     assert float(second["fold_std"]) == pytest.approx(np.std(folds, ddof=1), abs=1e-5)
 
+    # The data's own test split holds films that a fold learned from.
+    other = "--data", phantoms, "--model", runs[0], "--out"
+    assert "are left out" in jcxr_cli("evaluate", *other, tmp_path / "a").out
+    assert "are left out" in jcxr_cli("study", *other, tmp_path / "b").err
+    for out in "ab":
+        assert {splits(runs[0])[r["id"]] for r in rows_of(tmp_path / out / "scores.csv")} == {
+            "test"
+        }
+
     again = jcxr_cli(*call)
     assert (again.out, again.err) == (result.out, "")
     changed = jcxr_cli(*call, "--config.optimiser.learning_rate=0.5", "--member=0")
