@@ -3,7 +3,8 @@
     python -m benchmarks.parts --torch-python .venv-peer/bin/python
 
 A convolution is timed with its gradients. A step is Dice loss, clipping and AdamW. A prediction is
-one pass of one film. The sides take turns, and PyTorch has its fastest allocator setting.
+one pass of each film, on threads in jcxr and as a batch in PyTorch. The sides take turns, and
+PyTorch has its fastest allocator setting.
 """
 
 import argparse
@@ -32,7 +33,7 @@ def compare(sides, subject, rounds):
     ratios = [b / a for a, b in turns]
     a, b = (1000 * statistics.median(column) for column in zip(*turns, strict=True))
     print(
-        f"{subject[0]:12}{subject[1]:28}{a:8.1f} ms, PyTorch {b:8.1f} ms: "
+        f"{subject[0]:12}{subject[1]:28}{subject[2]:2} films{a:8.1f} ms, PyTorch {b:8.1f} ms: "
         f"{statistics.median(ratios):.2f} times as fast ({min(ratios):.2f} to {max(ratios):.2f}), "
         f"with {ours / theirs:.3f} of its parameters",
         flush=True,
@@ -49,7 +50,7 @@ def main():
     args = parser.parse_args()
     convolutions = [("convolution", name, args.batch) for name in CONVOLUTIONS]
     networks = [("step", name, args.batch, args.size) for name in NETWORKS]
-    networks += [("prediction", name, args.size) for name in NETWORKS]
+    networks += [("prediction", name, n, args.size) for name in NETWORKS for n in (1, args.batch)]
     # A lone layer maps its results afresh, which one within a network does not.
     for subjects, ours in ((convolutions, KEEP_MEMORY), (networks, HUGE_PAGES)):
         sides = [

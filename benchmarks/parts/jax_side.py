@@ -1,12 +1,13 @@
 """jcxr's side, through the layers, the trainer and the segmenter that users run."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
 
 from benchmarks.parts.subjects import CONVOLUTIONS, serve
-from jcxr import runtime
+from jcxr import parallel, runtime
 from jcxr.data.batch import Batch
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
@@ -75,11 +76,12 @@ def step(name, batch, size):
     return repeating(once, variables)
 
 
-def prediction(name, size):
+def prediction(name, films, size):
     network, variables = build(name, size)
     model = Model(network, variables, Preprocessing(size), Inference(False, False), False, 0)
     segmenter, image = NeuralSegmenter(model), RNG.random((size, size), np.float32)
-    return repeating(lambda: segmenter.infer(image), variables)
+    pool = ThreadPoolExecutor(parallel.threads())  # As in `jcxr predict`.
+    return repeating(lambda: list(pool.map(segmenter.infer, [image] * films)), variables)
 
 
 if __name__ == "__main__":

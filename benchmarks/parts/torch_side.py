@@ -83,10 +83,10 @@ def step(name, batch, size):
     return repeating(once, network)
 
 
-def prediction(name, size):
-    network, film = build(name, 1, size)
+def prediction(name, batch, size):
+    network, films = build(name, batch, size)
     network.eval()
-    return repeating(torch.inference_mode()(lambda: network(film).sigmoid()), network)
+    return repeating(torch.inference_mode()(lambda: network(films).sigmoid()), network)
 
 
 if __name__ == "__main__":

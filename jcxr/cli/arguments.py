@@ -87,7 +87,8 @@ def _study(parser: _Parser) -> None:
     text = "train on each site and test on all; a site is a folder, or a value of COLUMN"
     add("--sites", type=str.lower, nargs="?", const="dataset", metavar="COLUMN", help=text)
     text = "also test under shift, rotate, noise, contrast or gamma; with no list, under all"
-    add("--robustness", type=_words, nargs="?", const=[], metavar="KIND=AMOUNT,...", help=text)
+    optional: dict[str, Any] = {"nargs": "?", "const": [], "action": "extend"}
+    add("--robustness", type=_words, **optional, metavar="KIND=AMOUNT,...", help=text)
     add("--split", choices=("val", "test", "all"), default="test", help="default: test")
     metrics = ("dice", "jaccard", "precision", "recall", "hd95")
     add("--metric", choices=metrics, default="dice", help="to print and plot; default: dice")

@@ -97,7 +97,9 @@ def refine(shapes: Shapes, masks: Masks, pixels: np.ndarray) -> dict[str, np.nda
     return refined
 
 
-def learn(cases: Sequence[Case], names: Sequence[str], preprocessing: Preprocessing) -> Shapes:
+def learn_shapes(
+    cases: Sequence[Case], names: Sequence[str], preprocessing: Preprocessing
+) -> Shapes:
     """Shapes of those of `names` whose masks are alike enough. Films are read twice, not kept."""
 
     def read(case: Case) -> tuple[np.ndarray, Masks]:

@@ -99,11 +99,11 @@ def _members(design: Design, out: Path) -> list[Member]:
     for label, subject in subjects.items():
         if isinstance(subject, train.Setup):
             subjects[label] = subject._replace(split_seed=seed)
-    for model in design.models if design.split == "test" else ():
-        notes: list[str] = []
-        ways = [dataclasses.replace(ways[0], scored=unseen(model, ways[0].scored, notes))]
-        for note in notes:
-            logger.info(note)
+    notes: list[str] = []
+    for model in filter(None, [*design.models, design.init]) if design.split == "test" else ():
+        ways = [dataclasses.replace(way, scored=unseen(model, way.scored, notes)) for way in ways]
+    for note in notes:
+        logger.info(note)
     return [Member.of(a, subjects[a.label], way, identities, out) for a in every for way in ways]
 
 

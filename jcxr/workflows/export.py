@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jcxr.data.folder import sound_datasets
 from jcxr.errors import InputError
-from jcxr.inference import shapes
 from jcxr.inference.model_file import Model, read_model, to_bytes
+from jcxr.inference.shapes import Shapes, learn_shapes
 from jcxr.io.files import write_bytes
 from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.selection import select
@@ -23,9 +23,8 @@ def export(model: str | Path, file: Path, shape_data: Sequence[Path] | None = No
         raise InputError(f"jcxr cannot write {file}. End the file's name in .safetensors or .onnx.")
     source = read_model(model)
     if shape_data is not None:
-        source = dataclasses.replace(
-            source, shapes=_learn(source, shape_data) if shape_data else {}
-        )
+        shapes = _learn(source, shape_data) if shape_data else {}
+        source = dataclasses.replace(source, shapes=shapes)
     content = encode(source)
     if file.exists() and file.read_bytes() != content:
         raise InputError(
@@ -36,6 +35,6 @@ def export(model: str | Path, file: Path, shape_data: Sequence[Path] | None = No
     return Outcome(f"Wrote {file} ({len(content) / 1e6:.1f} MB){held}.")
 
 
-def _learn(model: Model, data: Sequence[Path]) -> shapes.Shapes:
+def _learn(model: Model, data: Sequence[Path]) -> Shapes:
     cases = select(sound_datasets(data), "train", model.split_seed, [])
-    return shapes.learn(cases, model.network.structures.names, model.preprocessing)
+    return learn_shapes(cases, model.network.structures.names, model.preprocessing)

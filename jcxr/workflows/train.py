@@ -1,5 +1,6 @@
 """Train, evaluate on the test split, and report."""
 
+import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,12 +18,13 @@ from jcxr.data.case import SPLITS, Case
 from jcxr.data.folder import sound_datasets
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical
-from jcxr.inference import model_file, shapes
+from jcxr.inference import model_file
 from jcxr.inference.loading import load
 from jcxr.inference.locations import NAME_IN_RUN
 from jcxr.inference.model_file import Inference, Model
+from jcxr.inference.shapes import Shapes, learn_shapes
 from jcxr.models.encoders import imagenet
-from jcxr.models.network import Variables
+from jcxr.models.network import Network, Variables
 from jcxr.reporting.report import TrainingRecord
 from jcxr.training import devices, loop, transfer
 from jcxr.training.logs import read_log
@@ -56,12 +58,14 @@ class Setup(NamedTuple):
     """All that decides a run but its films.
 
     Attributes:
+        outline: its network, but for the structures.
         start: the model, or the file of the encoder's weights, that it starts from, if any.
         settings: what its run folder records.
         split_seed: for data with no split of its own.
     """
 
     config: ConfigDict
+    outline: Network
     structures: Sequence[str]
     devices: Sequence[jax.Device]
     start: Model | Path | None
@@ -86,12 +90,12 @@ def set_up(
         transfer.check_fits(donor, outline, config.data.size)
     start = donor or imagenet.find(outline.encoder, config.encoder_weights)
     settings = _settings(config, structures, donor, demo=demo)
-    return Setup(config, structures, chosen, start, settings, config.seed)
+    return Setup(config, outline, structures, chosen, start, settings, config.seed)
 
 
 def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Outcome:
     """Trains on `cases`, or with none, on phantoms."""
-    config, structures, chosen, start, settings, seed = setup
+    config, outline, structures, chosen, start, settings, seed = setup
     donor = start if isinstance(start, Model) else None
     with run_folder.claim(workdir):
         run_folder.check_settings(workdir, settings)
@@ -99,23 +103,21 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Outcome:
         cases = cases or sound_datasets([_phantoms(config, workdir)])
         learned = donor.network.structures.names if donor else ()
         outputs = choose_structures(cases, structures, learned)
-        network = make_network(config, outputs)
+        network = dataclasses.replace(outline, structures=outputs)
         recipe = Recipe(config, network, chosen, start)
         cache = Cache(workdir / run_folder.CACHE, preprocessing, outputs)
         dataset = prepare(cases, outputs, cache, seed=seed, learned=learned)
         run_folder.record(workdir, settings, dataset.cases, dataset.identities)
         synthetic = all(case.synthetic for case in dataset.split("train"))
         synthetic &= donor is None or donor.synthetic
-        steps = config.predict.to_dict()
-        learned_shapes: shapes.Shapes = {}
-        if steps.pop("shape_model"):
-            learned_shapes = shapes.learn(dataset.split("train"), outputs.names, preprocessing)
+        after = config.predict.to_dict()
+        shapes: Shapes = {}
+        if after.pop("shape_model"):
+            shapes = learn_shapes(dataset.split("train"), outputs.names, preprocessing)
 
         def keep(variables: Variables) -> None:
-            inference = Inference(**steps)
-            model = Model(
-                network, variables, preprocessing, inference, synthetic, seed, learned_shapes
-            )
+            inference = Inference(**after)
+            model = Model(network, variables, preprocessing, inference, synthetic, seed, shapes)
             model_file.write_model(workdir / NAME_IN_RUN, model)
 
         job = recipe.job(dataset, keep)

@@ -31,7 +31,7 @@ def learned(tmp_path_factory):
         spots[:9, : 18 * (1 + seed % 3)] = np.arange(18 * (1 + seed % 3)) % 18 < 9
         save(folder / "images" / f"{seed}.png", np.uint8(255 * film))
         save_masks(folder, seed, {"heart": mask, "lesion": spots})
-    return shapes.learn(sound_datasets([folder]), ["heart", "lesion"], Preprocessing(128))
+    return shapes.learn_shapes(sound_datasets([folder]), ["heart", "lesion"], Preprocessing(128))
 
 
 def test_only_structures_of_one_form_are_learned(learned):
