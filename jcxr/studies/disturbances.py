@@ -71,6 +71,10 @@ class Disturbance:
             rng = np.random.default_rng(list(hashlib.sha256(ascii(case.id).encode()).digest()))
             return _KINDS[self.kind][0](x, self.amount, rng)
 
+        dark = 0.0
         if self.kind in ("shift", "rotate"):
             masks = {name: change(mask * np.uint8(255)) > 127 for name, mask in masks.items()}
-        return dataclasses.replace(film, pixels=change(film.pixels).clip(0, 1)), dict(masks)
+            # This fills what is uncovered. Black would also lower a pale film's contrast.
+            dark = float(np.percentile(film.pixels[::4, ::4], 0.5))
+        pixels = change(film.pixels - dark) + dark
+        return dataclasses.replace(film, pixels=pixels.clip(0, 1)), dict(masks)

@@ -68,6 +68,12 @@ def test_a_shift_has_its_length_and_takes_the_masks_along():
     assert (ends[0] == ends[1]).all() and (ends[0] != ends[2]).any()
 
 
+def test_a_move_leaves_a_pale_films_range_as_it_is():
+    pale = np.float32(0.5 + 0.1 * box(20, 80, 20, 180, (100, 200)))
+    pale[1, 1] = 0  # As a burnt-in mark is.
+    assert np.percentile(disturb("shift=0.2", pixels=pale)[0], [1, 99]) == pytest.approx([0.5, 0.6])
+
+
 def test_the_other_disturbances():
     ramp = np.tile(np.linspace(0, 1, 200, dtype=np.float32), (100, 1))
     assert np.ptp(disturb("rotate=90", pixels=ramp)[0][:, 100]) == pytest.approx(0.5, abs=0.01)
