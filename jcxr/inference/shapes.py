@@ -32,6 +32,7 @@ _BREADTH = 5  # Likewise.
 _REACH = 4  # How far a landmark looks in each direction, likewise.
 _SHRINKAGE = 0.2  # Of each covariance, towards its mean variance.
 _TRUST = 1 / 256  # How far the segmenter's outline is expected to be out, as a share of the side.
+_SMOOTHING = 1 / 128  # Along that outline, likewise. It takes out the steps of a coarse grid.
 
 
 class Shape(NamedTuple):
@@ -65,7 +66,9 @@ class Shape(NamedTuple):
 
         The outline keeps whatever the modes cannot describe, so an unusual chest stays unusual.
         """
-        outline = _start_like(outline, self.mean)
+        step = np.abs(np.diff(outline)).mean()
+        smooth = ndimage.gaussian_filter1d(outline, min(_SMOOTHING / step, _BETWEEN), mode="wrap")
+        outline = _start_like(smooth, self.mean)
         first = marks = outline[::_BETWEEN]
         plain = self.nearest(first)
         for picture, mean, precision in zip(pictures, self.profiles, self.precisions, strict=False):
