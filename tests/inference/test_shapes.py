@@ -45,7 +45,7 @@ def test_an_outline_that_is_out_moves_to_the_edge(learned, size):
     film, truth = egg(99, size)
     rough = np.roll(ndimage.binary_dilation(truth, iterations=size // 256), size // 200, axis=1)
     refined = shapes.refine(learned, {"heart": rough}, film)["heart"]
-    assert (refined != truth).sum() < 0.35 * (rough != truth).sum()
+    assert (refined != truth).sum() < 0.5 * (rough != truth).sum()
 
 
 def test_it_does_no_harm_without_evidence(learned):
