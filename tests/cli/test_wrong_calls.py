@@ -20,7 +20,7 @@ import pytest
         ("train --config xraynet --config.train.batch_size=0", "at least 1"),
         ("train --config xraynet --config.train.accumulate=3", "must divide"),
         ("train --config xraynet --config.optimiser.learning_rate=nan", "cannot be nan"),
-        ("train --config xraynet --config.loss=dice", "sigmoid_dice"),
+        ("train --config xraynet --config.loss=sigmoid_dise", "sigmoid_dice"),
         ("train --config xraynet --config.model.name=unet", "no network 'unet'"),
         ("train --config xraynet --config.model.rectify_logits=true", "negative logits"),
         ("train --config xraynet --data nowhere", "no folder nowhere"),
