@@ -38,7 +38,8 @@ def training_batches(
         return as_example(record, structures, changes)
 
     indices = grain.MapDataset.range(len(cases) * augmentation.variants)
-    return indices.seed(seed).shuffle().repeat().random_map(example).batch(batch_size)
+    examples = indices.seed(seed).shuffle().repeat().random_map(example)
+    return examples[: 2**52].batch(batch_size)  # Grain's own endless length overflows at batch 1.
 
 
 def ordered_batches(
