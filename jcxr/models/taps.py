@@ -95,7 +95,7 @@ def kernel_gradient(x: jax.Array, g: jax.Array, size: int, spacing: Spacing) -> 
 def depthwise(x: jax.Array, kernel: jax.Array, spacing: Spacing) -> jax.Array:
     """Each channel on its own, with an odd `kernel` (K, K, 1, C) and a stride of 1."""
     views = _views(_pad(x, len(kernel), spacing), len(kernel), spacing, 1)
-    weights = kernel.reshape(-1, x.shape[-1])
+    weights = jnp.split(kernel.ravel(), len(views))
     return _total([view * weight for view, weight in zip(views, weights, strict=True)])
 
 
