@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 from PIL import Image
+from scipy import sparse
 
-from jcxr.imaging.morphology import bounds
+from jcxr.imaging.morphology import Box, bounds
 
 _GAP = 3
 
@@ -23,6 +24,35 @@ def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         image = np.concatenate([image[:whole].reshape(-1, rows, width).mean(1), *rest])
     box = (0, 0, width, height / max(rows, 1))
     return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR, box, _GAP))
+
+
+def bilinear_weights(old: int, new: int, start: float = 0, stop: float = 1) -> np.ndarray:
+    """Weights (new, old) for pixels that span `start` to `stop`, as shares of the old line.
+
+    Those that lie past its ends are zero.
+    """
+    shares = start + (stop - start) * (np.arange(new)[:, None] + 0.5) / new
+    places = np.clip(shares * old - 0.5, 0, old - 1)
+    return np.maximum(1 - np.abs(places - np.arange(old)), 0) * ((shares > 0) & (shares < 1))
+
+
+def reframe(planes: np.ndarray, source: Box, target: Box, size: int) -> np.ndarray:
+    """`planes` (..., H, W), which show a film's box `source`, as squares that show `target`."""
+    if source == target and planes.shape[-2:] == (size, size):
+        return planes
+    rows, columns = (
+        bilinear_weights(
+            side,
+            size,
+            *((end - old.start) / (old.stop - old.start) for end in (new.start, new.stop)),
+        )
+        for side, old, new in zip(planes.shape[-2:], source, target, strict=True)
+    )
+    flat = planes.reshape(-1, *planes.shape[-2:])
+    # Sparse, since BLAS would start threads of its own beside those that work on other films.
+    rows, columns = (sparse.csr_array(weights, dtype=np.float32) for weights in (rows, columns))
+    moved = np.stack([rows @ (columns @ plane.T).T for plane in flat])
+    return moved.reshape(*planes.shape[:-2], size, size)
 
 
 def above_zero(plane: np.ndarray, canvas: np.ndarray) -> None:

@@ -1,5 +1,7 @@
 """Operations on boolean masks (H, W)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
@@ -14,6 +16,18 @@ def bounds(mask: np.ndarray) -> Box:
     if not rows.size:
         return slice(0, 0), slice(0, 0)
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+
+
+def whole(shape: tuple[int, ...]) -> Box:
+    return slice(0, shape[0]), slice(0, shape[1])
+
+
+def enclosing(boxes: Sequence[Box]) -> Box:
+    rows, columns = (
+        slice(min(span.start for span in spans), max(span.stop for span in spans))
+        for spans in zip(*boxes, strict=True)
+    )
+    return rows, columns
 
 
 def without_specks(mask: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ class EncoderDecoder(nn.Module):
         encoder: one of `ENCODERS`.
         decoder: one of `DECODERS`.
         width: of the decoder, and of an encoder that is not one of ImageNet's.
+        finest: the stride of the decoder's last level, from which logits are enlarged.
     """
 
     outputs: int
@@ -29,10 +30,12 @@ class EncoderDecoder(nn.Module):
     encoder: str = "resnet18"
     decoder: str = "unet"
     width: int = 16
+    finest: int = 1
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        decoder = choose("decoder", self.decoder, DECODERS)(self.layers, self.width, name="decoder")
+        make = choose("decoder", self.decoder, DECODERS)
+        decoder = make(self.layers, self.width, self.finest, name="decoder")
         make = choose("encoder", self.encoder, ENCODERS)
         encoder = make(self.layers, self.width, decoder.coarsest, name="encoder")
         _, rows, columns, _ = x.shape

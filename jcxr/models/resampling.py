@@ -1,8 +1,10 @@
-"""Feature maps (N, H, W, C) made larger or smaller by whole factors, with no gather or scatter."""
+"""Feature maps (N, H, W, C) made larger or smaller, with no gather or scatter."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from jcxr.imaging.geometry import bilinear_weights
 
 
 def fold(x: jax.Array, side: int) -> jax.Array:
@@ -75,15 +77,15 @@ double.defvjp(lambda x: (double(x), None), lambda _, g: (4 * halve(g),))
 
 
 def enlarge(x: jax.Array, factor: int) -> jax.Array:
-    """Bilinear enlargement, as two matrix products."""
-
-    def tents(side: int) -> np.ndarray:
-        places = np.clip((np.arange(side * factor) + 0.5) / factor - 0.5, 0, side - 1)
-        return np.maximum(1 - np.abs(places[:, None] - np.arange(side)), 0).astype(x.dtype)
-
+    """Bilinear enlargement."""
     if factor == 1:
         return x
-    (n, h, w, c), rows, columns = x.shape, *map(tents, x.shape[1:3])
-    wide = jnp.broadcast_to(columns, (n * h, w * factor, w)) @ x.reshape(n * h, w, c)
-    tall = jnp.broadcast_to(rows, (n, h * factor, h)) @ wide.reshape(n, h, -1)
-    return tall.reshape(n, h * factor, w * factor, c)
+    return separably(x, *(bilinear_weights(side, side * factor) for side in x.shape[1:3]))
+
+
+def separably(x: jax.Array, rows: np.ndarray, columns: np.ndarray) -> jax.Array:
+    """Resamples by two matrix products, with weights (new, old) for each axis."""
+    (n, h, w, c), rows, columns = x.shape, rows.astype(x.dtype), columns.astype(x.dtype)
+    wide = jnp.broadcast_to(columns, (n * h, *columns.shape)) @ x.reshape(n * h, w, c)
+    tall = jnp.broadcast_to(rows, (n, *rows.shape)) @ wide.reshape(n, h, -1)
+    return tall.reshape(n, len(rows), len(columns), c)

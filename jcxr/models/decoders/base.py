@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import flax.linen as nn
 
+from jcxr.models.encoders.base import Pyramid
 from jcxr.models.layers import Layers
 
 
@@ -13,8 +14,16 @@ class Decoder(nn.Module):
     Attributes:
         coarsest: the largest stride that it wants of the encoder.
         width: scales its channels. At 16 they are those of segmentation_models.pytorch.
+        finest: the stride at which it stops, if it rises level by level.
     """
 
     coarsest: ClassVar[int] = 32
     layers: Layers
     width: int
+    finest: int = 1
+
+    @nn.nowrap
+    def strides(self, pyramid: Pyramid) -> list[int]:
+        """Of the levels above the deepest, in the order in which it makes them."""
+        halves = (max(pyramid) >> level for level in range(1, max(pyramid).bit_length()))
+        return [stride for stride in halves if stride >= self.finest]

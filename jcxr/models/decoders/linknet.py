@@ -13,8 +13,8 @@ class LinkNet(Decoder):
 
     @nn.compact
     def __call__(self, pyramid: Pyramid) -> jax.Array:
-        layers, x = self.layers, pyramid[stride := max(pyramid)]
-        while stride := stride // 2:
+        layers, x = self.layers, pyramid[max(pyramid)]
+        for stride in self.strides(pyramid):
             skip, name = pyramid.get(stride), f"up_{stride}"
             features = 2 * self.width if skip is None else skip.shape[-1]
             x = nn.relu(layers.normed(x, -(-x.shape[-1] // 4), 1, name=f"{name}_narrow"))

@@ -30,15 +30,17 @@ class UNet(Decoder):
 
     @nn.compact
     def __call__(self, pyramid: Pyramid) -> jax.Array:
-        layers, x = self.layers, pyramid[stride := max(pyramid)]
-        while stride := stride // 2:
-            width, name = self.width * stride, f"up_{stride}"
-            # One convolution of the two joined, in two parts, so that nothing need be copied.
-            y = layers.conv(width, gain=1, bias=False, doubling=True, name=f"{name}_below")(x)
-            if (skip := pyramid.get(stride)) is not None:
-                skip = AttentionGate(layers, name=f"{name}_gate")(skip, x) if self.gated else skip
-                y += layers.conv(width, gain=1, bias=False, name=f"{name}_skip")(skip)
-            x = nn.relu(
-                layers.normed(nn.relu(layers.norm(name=f"{name}_sum")(y)), width, name=name)
-            )
+        x = pyramid[max(pyramid)]
+        for stride in self.strides(pyramid):
+            x = self.node(x, pyramid.get(stride), stride, f"up_{stride}")
         return x
+
+    @nn.nowrap
+    def node(self, below: jax.Array, skip: jax.Array | None, stride: int, name: str) -> jax.Array:
+        layers, width = self.layers, self.width * stride
+        # One convolution of the two joined, in two parts, so that nothing need be copied.
+        y = layers.conv(width, gain=1, bias=False, doubling=True, name=f"{name}_below")(below)
+        if skip is not None:
+            skip = AttentionGate(layers, name=f"{name}_gate")(skip, below) if self.gated else skip
+            y += layers.conv(width, gain=1, bias=False, name=f"{name}_skip")(skip)
+        return nn.relu(layers.normed(nn.relu(layers.norm(name=f"{name}_sum")(y)), width, name=name))
