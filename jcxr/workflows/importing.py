@@ -28,6 +28,7 @@ LAYOUTS = {
     "jsrt": ("published", "jsrt"),
     "montgomery": ("published", "montgomery"),
     "shenzhen": ("published", "shenzhen"),
+    "yang": ("yang", "yang"),
     "wingspan": ("published", "wingspan"),
     "via": ("polygons", "via"),
     "coco": ("polygons", "coco"),
