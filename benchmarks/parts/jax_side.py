@@ -11,8 +11,8 @@ from jcxr import parallel, runtime
 from jcxr.data.batch import Batch
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
-from jcxr.inference.model_file import Inference, Model
-from jcxr.inference.neural import NeuralSegmenter
+from jcxr.inference.model import Inference, Model
+from jcxr.inference.neural import compile_forward
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network
 from jcxr.training import devices, optimisers, task
@@ -65,7 +65,7 @@ def step(name, batch, size):
         labelled=np.ones((batch, 1), bool),
     )
     adam = optimisers.adam(epsilon=1e-6, weight_decay=0.05, clip_norm=6)
-    trainer = Trainer(network, task.segmentation(network, "dice", ()), adam, devices.choose(batch))
+    trainer = Trainer(network, task.make_task(network, "dice", ()), adam, devices.choose(batch))
     state = trainer.place(trainer.start(variables))
 
     def once():
@@ -79,9 +79,9 @@ def step(name, batch, size):
 def prediction(name, films, size):
     network, variables = build(name, size)
     model = Model(network, variables, Preprocessing(size), Inference(False, False), False, 0)
-    segmenter, image = NeuralSegmenter(model), RNG.random((size, size), np.float32)
+    forward, image = compile_forward(model), RNG.random((size, size), np.float32)
     pool = ThreadPoolExecutor(parallel.threads())  # As in `jcxr predict`.
-    return repeating(lambda: list(pool.map(segmenter.infer, [image] * films)), variables)
+    return repeating(lambda: list(pool.map(forward, [image] * films)), variables)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from jcxr.errors import InputError, Interrupted, JcxrError
 def start(*command: str) -> NoReturn:
     """The entry point of a process. `command` goes before the process's own arguments."""
     argv = [*command, *sys.argv[1:]]
-    if argv[:1] in (["train"], ["study"], ["predict"], ["evaluate"]):
+    if argv[:1] in (["train"], ["study"], ["predict"], ["evaluate"], ["ensemble"]):
         restart_with_huge_pages()
     sys.unraisablehook = _ignore_stragglers
     gc.set_threshold(20_000)  # Importing and tracing make many objects, and little garbage.

@@ -10,8 +10,10 @@ from typing import Any, NoReturn
 from jcxr.cli import commands
 from jcxr.errors import InputError, suggest
 
-_MODEL = "a run folder, a .safetensors file, or default, the model that comes with jcxr"
-_LAYOUTS = "jsrt, montgomery, shenzhen, wingspan, via, coco, labelmap, dicom-seg, nifti or nnunet"
+_MODEL = "the folder of a run or an ensemble, a .safetensors file, or default, which jcxr ships"
+_LAYOUTS = (
+    "jsrt, montgomery, shenzhen, yang, wingspan, via, coco, labelmap, dicom-seg, nifti or nnunet"
+)
 _OVERRIDE = "--config."
 
 
@@ -36,7 +38,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     )
     group = root.add_subparsers(dest="name", required=True, metavar="COMMAND")
     parsers = {}
-    for add in (_predict, _import_, _check, _train, _evaluate, _score, _study, _export, _phantoms):
+    usual = _predict, _import_, _check, _train, _evaluate, _score
+    for add in (*usual, _study, _ensemble, _export, _phantoms):
         name = add.__name__.strip("_")
         parsers[name] = group.add_parser(name, help=add.__doc__, description=add.__doc__)
         parsers[name].set_defaults(command=getattr(commands, add.__name__.lstrip("_")))
@@ -83,6 +86,7 @@ def _study(parser: _Parser) -> None:
     add("--config", **several, metavar="NAME[:PRESET]", help="each is trained")
     add("--model", **several, help=f"each is tested as it is: {_MODEL}")
     add("--vary", **several, metavar="KEY=A,B", help="train every combination of these values")
+    add("--one-at-a-time", action="store_true", help="change one key, leaving the rest at first")
     add("--folds", type=_between(int, 2, 100), default=0, metavar="K", help="cross-validate")
     text = "train on each site and test on all; a site is a folder, or a value of COLUMN"
     add("--sites", type=str.lower, nargs="?", const="dataset", metavar="COLUMN", help=text)
@@ -90,11 +94,25 @@ def _study(parser: _Parser) -> None:
     optional: dict[str, Any] = {"nargs": "?", "const": [], "action": "extend"}
     add("--robustness", type=_words, **optional, metavar="KIND=AMOUNT,...", help=text)
     add("--split", choices=("val", "test", "all"), default="test", help="default: test")
-    metrics = ("dice", "jaccard", "precision", "recall", "hd95")
-    add("--metric", choices=metrics, default="dice", help="to print and plot; default: dice")
+    metrics = ["dice", "jaccard", "precision", "recall", "hd95"]
+    metrics += ["pooled_dice", "mean_dice", "false_alarms", "auc"]
+    text = "to print and plot; default: dice, or for lesions, pooled_dice"
+    add("--metric", choices=metrics, default="", help=text)
     add("--list", action="store_true", help="only list the members, with their indices")
     add("--member", type=_between(int, 0), metavar="INDEX", help="run only this one")
     _training(parser)
+
+
+def _ensemble(parser: _Parser) -> None:
+    """Combine models into one, and compare it with each of them."""
+    add = parser.add_argument
+    add("models", nargs="+", metavar="MODEL", help="run folders or .safetensors files")
+    add("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+    _data(parser, "weights are fitted on its val split", default=[])
+    methods = ("and", "or", "mean", "logistic", "dense")
+    add("--method", type=str.lower, choices=methods, default="mean", help="default: mean")
+    add("--flips", action="store_true", help="have members average over mirror images")
+    add("--split", choices=("val", "test", "all"), default="test", help="to score; default: test")
 
 
 def _predict(parser: _Parser) -> None:
@@ -156,9 +174,11 @@ def _export(parser: _Parser) -> None:
 def _phantoms(parser: _Parser) -> None:
     """Write a data set of synthetic chest films."""
     parser.add_argument("folder", type=Path, metavar="DIR")
-    parser.add_argument("--count", type=_between(int, 1), default=100, help="default: 100")
+    parser.add_argument("--count", type=_between(int, 1), help="default: 100; of real films, all")
     parser.add_argument("--size", type=_between(int, 32, 1024), default=256, help="default: 256")
-    parser.add_argument("--lesions", action="store_true", help="give every other film lesions")
+    parser.add_argument("--lesions", action="store_true", help="give half the films lesions")
+    text = "lay phantoms' bones over the films of these data sets, as pairs for bone suppression"
+    parser.add_argument("--ribs-on", type=Path, nargs="+", metavar="DIR", help=text)
     _seed(parser, "decides the chests")
 
 

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from jcxr.errors import InputError
 from jcxr.workflows.outcome import Outcome
 
 if TYPE_CHECKING:
@@ -38,8 +39,15 @@ def study(args: Namespace) -> Outcome:
         sites=args.sites or "",
         robustness=args.robustness,
         split=args.split,
+        one_at_a_time=args.one_at_a_time,
     )
     return study(design, args.out, member=args.member, only_list=args.list, metric=args.metric)
+
+
+def ensemble(args: Namespace) -> Outcome:
+    from jcxr.workflows.ensemble import Request, ensemble
+
+    return ensemble(Request(args.models, args.data, args.method, args.flips, args.split), args.out)
 
 
 def predict(args: Namespace) -> Outcome:
@@ -84,8 +92,15 @@ def import_(args: Namespace) -> Outcome:
 def phantoms(args: Namespace) -> Outcome:
     from jcxr.data.phantoms.dataset import write_phantoms
 
-    write_phantoms(args.folder, args.count, seed=args.seed, size=args.size, lesions=args.lesions)
-    return Outcome(f"Wrote {args.count} synthetic films to {args.folder}.")
+    if args.ribs_on and args.lesions:
+        raise InputError("--lesions is for whole phantoms. Leave it out, or --ribs-on.")
+    if args.ribs_on:
+        from jcxr.workflows.ribs import write_ribbed
+
+        return write_ribbed(args.folder, args.ribs_on, args.count, seed=args.seed, size=args.size)
+    count = args.count or 100
+    write_phantoms(args.folder, count, seed=args.seed, size=args.size, lesions=args.lesions)
+    return Outcome(f"Wrote {count} synthetic films to {args.folder}.")
 
 
 def _options(args: Namespace) -> "Options":

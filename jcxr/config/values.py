@@ -10,7 +10,9 @@ from ml_collections import ConfigDict
 from jcxr.config.defaults import defaults
 from jcxr.data.augmentation import AUGMENTATIONS
 from jcxr.errors import InputError, suggest
-from jcxr.imaging.preprocessing import MAX_SIZE
+from jcxr.imaging.preprocessing import MAX_SIZE, STEPS
+from jcxr.inference.segmenter import OPENING_GRID
+from jcxr.models.network import IMAGE
 from jcxr.training.devices import PRECISIONS
 from jcxr.training.optimisers import OPTIMISERS, SCHEDULES
 from jcxr.training.task import LOSSES
@@ -24,6 +26,7 @@ _PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
 }
 _CHOICES: dict[str, Collection[str]] = {
     "augment.name": AUGMENTATIONS,
+    "data.steps": STEPS,
     "loss": LOSSES,
     "optimiser.name": OPTIMISERS,
     "optimiser.schedule": SCHEDULES,
@@ -34,6 +37,7 @@ _RANGES = {
     "seed": (0, 2**31 - 1),
     "data.size": (16, MAX_SIZE),
     "data.clip_percent": (0, 49),
+    "data.margin": (0, 1),
     "augment.clutter": (0, 1),
     "augment.decoys": (0, 1),
     "augment.flip": (0, 1),
@@ -42,6 +46,8 @@ _RANGES = {
     "model.levels": (1, 10),
     "model.width": (1, math.inf),
     "optimiser.clip_norm": (1e-9, math.inf),
+    "predict.opening": (0, OPENING_GRID),
+    "train.prior": (0, 0.5),
     "train.accumulate": (1, math.inf),
     "train.batch_size": (1, math.inf),
     "train.log_every": (1, math.inf),
@@ -96,3 +102,9 @@ def _check(values: Mapping[str, Any]) -> None:
             raise InputError(f"{key} cannot be {value}. It must be {limits}.")
     if values["train.batch_size"] % values["train.accumulate"]:
         raise InputError("train.accumulate must divide train.batch_size, which it splits in parts.")
+    if LOSSES[values["loss"]][0] == IMAGE and (
+        values["data.steps"] != "none" or values["lung_model"]
+    ):
+        raise InputError(
+            "Bone suppression learns from whole films. Set no data.steps or lung_model."
+        )

@@ -5,10 +5,10 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from jcxr.data.cache import Record
 from jcxr.data.changes import Changes
 from jcxr.data.clutter import add_clutter
 from jcxr.data.decoys import decoy
+from jcxr.data.records import Record
 from jcxr.imaging.geometry import about_centre, rotation, scaling, shift, translation
 from jcxr.imaging.structures import mirrored
 
@@ -118,6 +118,21 @@ class RandomChanges:
         return record, Changes(np.float32(sources), gamma, gain, np.float32(shade), noise)
 
 
+@dataclasses.dataclass(frozen=True)
+class Eightfold:
+    """The tuberculosis paper's: every choice of a flip, a random turn and a random shift."""
+
+    variants: ClassVar[int] = 8
+    degrees: float
+    shift: float
+
+    def __call__(self, record: Record, variant: int, rng: np.random.Generator) -> Augmented:
+        flip, turn, move = (variant >> bit & 1 for bit in range(3))
+        limits = {field.name: 0.0 for field in dataclasses.fields(RandomChanges)}
+        limits |= {"flip": flip, "degrees": turn * self.degrees, "shift": move * self.shift}
+        return RandomChanges(**limits)(record, 0, rng)
+
+
 def mirror(record: Record) -> Record:
     """The mirror image, in which left and right have swapped."""
     masks = {mirrored(name): mask[:, ::-1] for name, mask in record.masks.items()}
@@ -126,6 +141,7 @@ def mirror(record: Record) -> Record:
 
 AUGMENTATIONS: dict[str, type[Augmentation]] = {
     "none": Unchanged,
+    "eightfold": Eightfold,
     "random": RandomChanges,
     "translate_and_flip": TranslateAndFlip,
 }

@@ -1,12 +1,13 @@
 """What a training step is fed."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jcxr.data.cache import Record
 from jcxr.data.changes import Changes, apply
+from jcxr.data.records import Record
 from jcxr.imaging.structures import Structures
 
 
@@ -25,11 +26,12 @@ class Batch(NamedTuple):
     labelled: Any
     changes: Changes | None = None
 
-    def changed(self) -> "Batch":
-        """A batch of one leading axis, after its `changes`."""
+    def changed(self, *, pictures: bool = False) -> "Batch":
+        """A batch of one leading axis, after its `changes`. See `apply` for `pictures`."""
         if self.changes is None:
             return self
-        return Batch(*jax.vmap(apply)(self.changes, self.image, self.masks), self.labelled)
+        change = jax.vmap(functools.partial(apply, pictures=pictures))
+        return Batch(*change(self.changes, self.image, self.masks), self.labelled)
 
 
 def as_example(record: Record, structures: Structures, changes: Changes | None = None) -> Batch:

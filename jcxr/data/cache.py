@@ -3,38 +3,33 @@
 import contextlib
 import hashlib
 import json
+import math
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
 from jcxr.data.case import Case
-from jcxr.data.survey import Identity, inspect
-from jcxr.imaging.preprocessing import Preprocessing
-from jcxr.imaging.structures import Structures, mirrored
+from jcxr.data.records import Record
+from jcxr.data.survey import Identity
 from jcxr.io.files import file_state, replacing
-
-
-class Record(NamedTuple):
-    """A film (S, S) in float32, and its soft uint8 masks (S, S) by structure."""
-
-    image: np.ndarray
-    masks: dict[str, np.ndarray]
 
 
 class Cache:
     """One file for each case. An entry lasts until one of the case's files changes.
 
-    Only the masks of `structures`, and of their mirror images, are kept.
+    Args:
+        recipe: its text stands for all that `make` does.
     """
 
-    def __init__(self, folder: Path, preprocessing: Preprocessing, structures: Structures) -> None:
-        self._folder = folder
-        self._preprocessing = preprocessing
-        self._wanted = sorted({*structures.supervised, *map(mirrored, structures.supervised)})
+    def __init__(
+        self, folder: Path, make: Callable[[Case], tuple[Identity, Record]], recipe: object
+    ) -> None:
+        self._folder, self._make, self._recipe = folder, make, recipe
         self._keys: dict[str, str] = {}
 
     def add(self, case: Case) -> Identity:
@@ -42,15 +37,12 @@ class Cache:
         self._keys[case.id] = self._key(case)
         with contextlib.suppress(OSError, ValueError, SafetensorError, zlib.error):
             return self._read(case)[0]
-        pixels, masks, identity = inspect(case)
-        names = [name for name in masks if name in self._wanted]
-        region = self._preprocessing.region(pixels)
-        small = np.array([self._preprocessing.mask(masks[n], region) for n in names], np.uint8)
+        identity, (image, masks) = self._make(case)
         parts = {
-            "about": _pack(json.dumps([identity.film, identity.masks, names]).encode()),
+            "about": _pack(json.dumps([identity.film, identity.masks, list(masks)]).encode()),
             "thumbnail": _pack(identity.thumbnail),
-            "image": _pack(self._preprocessing.image(pixels, region).astype(np.float16)),
-            "masks": _pack(small, level=1),
+            "image": _pack(image.astype(np.float16, order="C")),
+            "masks": _pack(np.array(list(masks.values()), np.uint8), level=1),
         }
         with replacing(self._path(case)) as temporary:
             temporary.write_bytes(safetensors.numpy.save(parts))
@@ -62,14 +54,15 @@ class Cache:
     def _read(self, case: Case) -> tuple[Identity, Record]:
         packed = safetensors.numpy.load(self._path(case).read_bytes())
         parts = {name: zlib.decompress(part.data) for name, part in packed.items()}
-        (film, masks, names), shape = json.loads(parts["about"]), (self._preprocessing.size,) * 2
-        image = np.frombuffer(parts["image"], np.float16).reshape(shape).astype(np.float32)
-        planes = np.frombuffer(parts["masks"], np.uint8).reshape(len(names), *shape)
+        film, masks, names = json.loads(parts["about"])
+        pixels = np.frombuffer(parts["image"], np.float16).astype(np.float32)
+        image = pixels.reshape(math.isqrt(len(pixels)), -1)
+        planes = np.frombuffer(parts["masks"], np.uint8).reshape(len(names), *image.shape)
         identity = Identity(film, masks, np.frombuffer(parts["thumbnail"], np.float16))
         return identity, Record(image, dict(zip(names, planes, strict=True)))
 
     def _key(self, case: Case) -> str:
-        stamps: list[object] = [self._preprocessing, self._wanted, list(case.masks)]
+        stamps: list[object] = [self._recipe, list(case.masks)]
         for path in (str(case.image), *case.masks.values()):
             stamps += file_state(path)
         return hashlib.sha256(ascii(stamps).encode()).hexdigest()[:32]

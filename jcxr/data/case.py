@@ -28,6 +28,7 @@ class Case:
         split: one of `SPLITS`, or None until one is assigned.
         ctr: a reference value, if given.
         columns: its row of `cases.csv`.
+        target: the path of its twin without bones, if it has one.
     """
 
     id: str
@@ -38,6 +39,7 @@ class Case:
     split: str | None = None
     ctr: float | None = None
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    target: str | None = None
 
     @property
     def labelled(self) -> set[str]:
@@ -93,5 +95,5 @@ def check_size(path: str, mask: np.ndarray, model: str, shape: tuple[int, ...]) 
     if mask.shape != shape:
         raise InputError(
             f"{path} is {mask.shape[1]}x{mask.shape[0]}, but {model} is {shape[1]}x{shape[0]}. "
-            "Save the mask at its film's size."
+            "Save it at its film's size."
         )

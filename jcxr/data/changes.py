@@ -26,8 +26,13 @@ class Changes(NamedTuple):
     noise: tuple[Any, Any] | None
 
 
-def apply(changes: Changes, image: jax.Array, masks: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Warps `image` (S, S, 1) and `masks` (K, S, S) together. Past the film's edge is black."""
+def apply(
+    changes: Changes, image: jax.Array, masks: jax.Array, pictures: bool = False
+) -> tuple[jax.Array, jax.Array]:
+    """Warps `image` (S, S, 1) and `masks` (K, S, S) together. Past the film's edge is black.
+
+    Masks that are `pictures`, from 0 to 255, have their grey levels changed too.
+    """
     size, nodes = len(image), len(changes.shade)
     places = np.linspace(0, nodes - 1, size)[:, None]
     tents = np.maximum(1 - np.abs(places - np.arange(nodes)), 0).astype(np.float32)
@@ -35,8 +40,12 @@ def apply(changes: Changes, image: jax.Array, masks: jax.Array) -> tuple[jax.Arr
     rows, columns, shade = jnp.einsum("kij,yi,xj->kyx", grids, tents, tents, precision="highest")
     planes = jnp.concatenate([image[None, ..., 0], masks])
     planes = jax.vmap(lambda plane: map_coordinates(plane, [rows, columns], order=1))(planes)
-    image = jnp.exp(changes.gamma * jnp.log(planes[0])) * changes.gain + shade
     if changes.noise is not None:
         deviation, seed = changes.noise
-        image += deviation * jax.random.normal(jax.random.key(seed), image.shape)
-    return image[..., None], planes[1:]
+        shade += deviation * jax.random.normal(jax.random.key(seed), shade.shape)
+
+    def regrade(plane: jax.Array) -> jax.Array:
+        return jnp.exp(changes.gamma * jnp.log(plane)) * changes.gain + shade
+
+    targets = 255 * regrade(planes[1:] / 255) if pictures else planes[1:]
+    return regrade(planes[0])[..., None], targets

@@ -6,7 +6,7 @@ never learns to withhold lungs still draws them on the hardest true films.
 
 import numpy as np
 
-from jcxr.data.cache import Record
+from jcxr.data.records import Record
 from jcxr.imaging.geometry import resize
 
 

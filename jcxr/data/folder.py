@@ -1,4 +1,4 @@
-"""Data set folders: `images/`, `masks/<structure>/` and an optional `cases.csv`."""
+"""Data set folders: `images/`, `masks/<structure>/` or `targets/`, and an optional `cases.csv`."""
 
 import dataclasses
 import os
@@ -54,8 +54,9 @@ def list_cases(folder: Path, faults: list[str]) -> list[Case]:
         ]
     if not images:
         raise InputError(f"{folder} holds no films. Put them in {folder / 'images'}.")
+    targets = _by_id(folder / "targets", faults) if (folder / "targets").is_dir() else {}
     cases = {
-        name: Case(name, folder.name, image, masks.get(name, {}), patient=name)
+        name: Case(name, folder.name, image, masks.get(name, {}), name, target=targets.get(name))
         for name, image in images.items()
     }
     tables = [path for path in folder.iterdir() if path.name.lower() == "cases.csv"]

@@ -8,8 +8,8 @@ import numpy as np
 
 from jcxr.data.augmentation import Augmentation
 from jcxr.data.batch import Batch, as_example
-from jcxr.data.cache import Record
 from jcxr.data.case import Case
+from jcxr.data.records import Record
 from jcxr.imaging.structures import Structures
 from jcxr.parallel import threads
 

@@ -10,6 +10,7 @@ from jcxr.data.case import Case, CaseError, load_case
 from jcxr.imaging import geometry
 from jcxr.imaging.morphology import rim_share
 from jcxr.imaging.structures import Masks, side_offsets
+from jcxr.io.film import Film
 from jcxr.parallel import map_films
 
 THUMBNAIL = 16
@@ -30,8 +31,8 @@ class Identity:
     thumbnail: np.ndarray
 
 
-def inspect(case: Case) -> tuple[np.ndarray, Masks, Identity]:
-    """A case's pixels, masks and identity. Raises `CaseError` if it is unfit to train on."""
+def inspect(case: Case) -> tuple[Film, Masks, Identity]:
+    """A case's film, masks and identity. Raises `CaseError` if it is unfit to train on."""
     film, masks = load_case(case)
     assert film, "Data sets are listed from their images."
     faults = _label_faults(case, masks)
@@ -42,11 +43,11 @@ def inspect(case: Case) -> tuple[np.ndarray, Masks, Identity]:
     thumbnail = geometry.resize(film.pixels, (THUMBNAIL, THUMBNAIL)).ravel()
     thumbnail = thumbnail - thumbnail.mean()
     identity = Identity(
-        _digest([film.pixels]),
-        _digest([np.packbits(masks[name]) for name in sorted(case.masks)], *sorted(case.masks)),
+        digest([film.pixels]),
+        digest([np.packbits(masks[name]) for name in sorted(case.masks)], *sorted(case.masks)),
         (thumbnail / (np.linalg.norm(thumbnail) or 1)).astype(np.float16),
     )
-    return film.pixels, masks, identity
+    return film, masks, identity
 
 
 def survey(
@@ -85,7 +86,7 @@ def _label_faults(case: Case, masks: Masks) -> list[str]:
     ]
 
 
-def _digest(arrays: Sequence[np.ndarray], *names: str) -> str:
+def digest(arrays: Sequence[np.ndarray], *names: str) -> str:
     digest = hashlib.sha256(repr((names, [array.shape for array in arrays])).encode())
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)

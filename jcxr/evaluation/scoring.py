@@ -3,14 +3,16 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from jcxr.data.case import Case
-from jcxr.evaluation import boundary, ctr, overlap, statistics
-from jcxr.imaging.structures import Masks, in_order
+from jcxr.evaluation import boundary, ctr, lesions, overlap, statistics
+from jcxr.imaging.structures import Masks, in_order, is_lesion
+
+T = TypeVar("T")
 
 METRICS = (*overlap.METRICS, *boundary.METRICS)
 DEFAULT_TOLERANCE = 2.0
@@ -25,12 +27,18 @@ class CaseScores:
         ctr: the predicted ratio; NaN if none could be measured.
         reference_ctr: from `cases.csv`, or else from the true masks. None if there is none, or if
             the prediction is not of a kind that gives a ratio.
+        tallies: for each structure that is a lesion.
+        sweeps: likewise, if it has a heat map.
+        background: see `lesions.background`.
     """
 
     case: Case
     by_unit: dict[str, dict[str, dict[str, float]]]
     ctr: float
     reference_ctr: float | None
+    tallies: dict[str, lesions.Tally]
+    sweeps: dict[str, np.ndarray]
+    background: tuple[int, ...]
 
     @property
     def ctr_error(self) -> float:
@@ -44,6 +52,7 @@ def score_case(
     *,
     spacing_mm: tuple[float, float] | None,
     tolerance: float,
+    heat: Mapping[str, np.ndarray] = {},
 ) -> CaseScores:
     """Scores the structures that are both predicted and labelled."""
     names = [name for name in truth if name in predicted]
@@ -58,11 +67,22 @@ def score_case(
         }
         for unit, spacing in spacings.items()
     }
-    if not ctr.can_measure(predicted):
-        return CaseScores(case, by_unit, math.nan, None)
-    ours, theirs = ctr.measure(predicted), None if case.ctr else ctr.measure(truth)
-    return CaseScores(
-        case, by_unit, ours.ctr if ours else math.nan, theirs.ctr if theirs else case.ctr
+    ratio, reference = math.nan, None
+    if ctr.can_measure(predicted):
+        ours, theirs = ctr.measure(predicted), None if case.ctr else ctr.measure(truth)
+        ratio, reference = ours.ctr if ours else math.nan, theirs.ctr if theirs else case.ctr
+    return CaseScores(case, by_unit, ratio, reference, *_score_lesions(predicted, truth, heat))
+
+
+def _score_lesions(
+    predicted: Masks, truth: Masks, heat: Masks
+) -> tuple[dict[str, lesions.Tally], dict[str, np.ndarray], tuple[int, ...]]:
+    names = [name for name in truth if name in predicted and is_lesion(name)]
+    marked, true = ([masks[name] for name in names] for masks in (predicted, truth))
+    return (
+        {name: lesions.tally(predicted[name], truth[name], heat.get(name)) for name in names},
+        {name: lesions.sweep(heat[name], truth[name]) for name in names if name in heat},
+        lesions.background(marked, true) if names else (),
     )
 
 
@@ -75,15 +95,20 @@ def group_of(case: Case, column: str) -> str:
     return case.columns.get(column, case.dataset if column == "dataset" else "")
 
 
+def grouped(items: Sequence[T], keys: Sequence[str]) -> dict[str, list[T]]:
+    groups = collections.defaultdict(list)
+    for item, key in zip(items, keys, strict=True):
+        groups[key].append(item)
+    return {key: groups[key] for key in sorted(groups)}
+
+
 def summarise(scores: Sequence[CaseScores], by: Sequence[str] = ()) -> dict[str, Any]:
     """Statistics of all `scores`, and again for each value of each column in `by`."""
     unit = common_unit(scores)
     summary = {"distance_unit": unit, **_summarise(scores, unit), "by": {}}
     for column in by:
-        groups = collections.defaultdict(list)
-        for score in scores:
-            groups[group_of(score.case, column)].append(score)
-        summary["by"][column] = {value: _summarise(groups[value], unit) for value in sorted(groups)}
+        groups = grouped(scores, [group_of(score.case, column) for score in scores])
+        summary["by"][column] = {value: _summarise(some, unit) for value, some in groups.items()}
     return summary
 
 
@@ -93,7 +118,25 @@ def _summarise(scores: Sequence[CaseScores], unit: str) -> dict[str, Any]:
         some = [score for score in scores if name in score.by_unit[unit]]
         values = {metric: [s.by_unit[unit][name][metric] for s in some] for metric in METRICS}
         structures[name] = statistics.describe(values, [s.case.person for s in some])
-    return {"cases": len(scores), "structures": structures, "ctr": _summarise_ctr(scores)}
+    return {
+        "cases": len(scores),
+        "structures": structures,
+        "ctr": _summarise_ctr(scores),
+    } | _summarise_lesions(scores)
+
+
+def _summarise_lesions(scores: Sequence[CaseScores]) -> dict[str, Any]:
+    each = {}
+    for name in in_order(name for score in scores for name in score.tallies):
+        some = [score for score in scores if name in score.tallies]
+        sweeps = [score.sweeps[name] for score in some if name in score.sweeps]
+        tallies, patients = [s.tallies[name] for s in some], [s.case.person for s in some]
+        each[name] = lesions.summarise(tallies, sweeps, patients)
+    if not (whole := [score for score in scores if each and len(score.tallies) == len(each)]):
+        return {"lesions": each, "lesion_classes": None}
+    films, patients = [s.tallies for s in whole], [s.case.person for s in whole]
+    classes = lesions.summarise_classes(films, [s.background for s in whole], patients)
+    return {"lesions": each, "lesion_classes": classes}
 
 
 def _summarise_ctr(scores: Sequence[CaseScores]) -> dict[str, Any] | None:

@@ -8,6 +8,8 @@ import numpy as np
 from jcxr.evaluation.ctr import ENLARGED
 
 Summary = dict[str, float | None]
+# Maps rows of weights for the cases (R, n) to figures (R, M).
+Statistic = Callable[[np.ndarray], np.ndarray]
 
 _RESAMPLES = 2000
 _WEIGHTS_AT_ONCE = 2**22
@@ -93,13 +95,35 @@ def agreement(
             _means(weights, table), np.stack([*limits, icc(predicted, reference, weights)], 1)
         ]
 
-    values = statistics(np.ones((1, len(reference))))[0]
+    return estimate(names, statistics, patients)
+
+
+def estimate(
+    names: Sequence[str], statistic: Statistic, patients: Sequence[Hashable]
+) -> dict[str, Summary]:
+    """The value and the interval of each of the figures that `statistic` gives."""
+    values, intervals = statistic(np.ones((1, len(patients))))[0], _bootstrap(statistic, patients)
     return {
         name: {"value": _number(value), "ci_low": _number(low), "ci_high": _number(high)}
-        for name, value, (low, high) in zip(
-            names, values, _bootstrap(statistics, patients), strict=True
-        )
+        for name, value, (low, high) in zip(names, values, intervals, strict=True)
     }
+
+
+def difference(first: Statistic, second: Statistic) -> Statistic:
+    return lambda weights: first(weights) - second(weights)
+
+
+def mean_of(values: Sequence[float]) -> Statistic:
+    """NaN is left out."""
+    return lambda weights: _means(weights, np.array(values, float)[:, None])
+
+
+def bootstrap_p(statistic: Statistic, patients: Sequence[Hashable]) -> list[float | None]:
+    """The two-sided chance of each figure's being zero, from where its resamples fall."""
+    return [
+        min(2 * (min((x <= 0).sum(), (x >= 0).sum()) + 1) / (len(x) + 1), 1) if len(x) else None
+        for x in _resamples(statistic, patients)
+    ]
 
 
 def icc(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -108,34 +132,36 @@ def icc(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
     cases = variance / 2
     bias, variance, _ = _moments(weights, a - b)
     error, raters = variance / 2, n * bias**2 / 2
-    return _divide(cases - error, cases + error + _divide(2 * (raters - error), n))
+    return divide(cases - error, cases + error + divide(2 * (raters - error), n))
 
 
-def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """NaN where `b` is zero."""
     return a / np.where(b > 1e-12, b, np.nan)
 
 
 def _means(weights: np.ndarray, table: np.ndarray) -> np.ndarray:
-    return _divide(weights @ np.nan_to_num(table), weights @ ~np.isnan(table))
+    return divide(weights @ np.nan_to_num(table), weights @ ~np.isnan(table))
 
 
 def _moments(weights: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The weighted mean, sample variance and count."""
     n = weights @ ~np.isnan(x)
     mean, square = _means(weights, np.c_[x, x**2]).T
-    return mean, _divide(n * np.maximum(square - mean**2, 0), n - 1), n
+    return mean, divide(n * np.maximum(square - mean**2, 0), n - 1), n
 
 
-def _bootstrap(
-    statistic: Callable[[np.ndarray], np.ndarray], patients: Sequence[Hashable]
-) -> np.ndarray:
-    """Percentile intervals (M, 2) of `statistic`, which maps case weights (R, n) to (R, M).
+def _bootstrap(statistic: Statistic, patients: Sequence[Hashable]) -> np.ndarray:
+    """Percentile intervals (M, 2)."""
+    known = _resamples(statistic, patients)
+    return np.array([np.percentile(x, [2.5, 97.5]) if len(x) else [np.nan] * 2 for x in known])
 
-    Whole patients are drawn, since one patient's films are not independent.
-    """
+
+def _resamples(statistic: Statistic, patients: Sequence[Hashable]) -> list[np.ndarray]:
+    """Whole patients are drawn, since one patient's films are not independent."""
     owner, count, rng = _numbered(patients), len(set(patients)), np.random.default_rng(0)
     if count < 2:
-        return np.full((statistic(np.ones((1, len(owner)))).shape[1], 2), np.nan)
+        return [np.empty(0)] * statistic(np.ones((1, len(owner)))).shape[1]
     rows = max(_WEIGHTS_AT_ONCE // len(owner), 1)
     samples = []
     for start in range(0, _RESAMPLES, rows):
@@ -143,8 +169,7 @@ def _bootstrap(
         draws += count * np.arange(len(draws))[:, None]
         weights = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
         samples.append(statistic(weights[:, owner].astype(float)))
-    known = [column[~np.isnan(column)] for column in np.concatenate(samples).T]
-    return np.array([np.percentile(x, [2.5, 97.5]) if len(x) else [np.nan] * 2 for x in known])
+    return [column[~np.isnan(column)] for column in np.concatenate(samples).T]
 
 
 def _numbered(patients: Sequence[Hashable]) -> np.ndarray:

@@ -22,6 +22,18 @@ ANATOMY = (
 )
 
 
+# What a network outputs in place of masks, if it learns from `targets/`. No mask has such a name.
+TARGET = "target image"
+
+_PARTS = "lung|heart|clavicle|rib|spine|scapula|trachea|diaphragm|mediastinum|aorta|thorax|chest"
+_HEALTHY = re.compile(f"(({_PARTS}|field|left|right|with|and)[se]?(_|$))+")
+
+
+def is_lesion(name: str) -> bool:
+    """Whether a chest may lack it, as it may anything that is not named for its parts alone."""
+    return name != TARGET and not _HEALTHY.fullmatch(name)
+
+
 def canonical(name: str) -> str:
     """`Left Lung` and `left-lung` are both `left_lung`."""
     return re.sub(r"[\s-]+", "_", name.strip().lower())

@@ -49,11 +49,11 @@ def ratio_flags(measurement: Measurement | None) -> tuple[str, ...]:
 
 
 def notes(
-    film: Film, *, negative: bool, heart_offset: float | None, swapped: bool
+    film: Film, *, measured: bool, negative: bool, heart_offset: float | None, swapped: bool
 ) -> tuple[str, ...]:
     """`heart_offset` is None if no heart was looked for."""
     said = ["The film is a negative, and was inverted."] if negative else []
-    if heart_offset is not None and film.view == "AP":
+    if measured and film.view == "AP":
         said.append("An AP film magnifies the heart: its CTR is not comparable with 0.50.")
     if swapped:
         said.append("The film is stored mirrored: the left lung is on the picture's left.")

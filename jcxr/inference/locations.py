@@ -7,13 +7,14 @@ import jcxr
 from jcxr.errors import InputError
 
 DEFAULT = "default"
+BONES = "bones"
 NAME_IN_RUN = "model.safetensors"
 
 
 def locate(model: str | os.PathLike[str]) -> Path:
-    """The bundled model for the text "default", a run folder's best model, or else the file."""
-    if model == DEFAULT:
-        return Path(jcxr.__file__).parent / "weights" / f"{DEFAULT}.safetensors"
+    """A bundled model for the text of its name, the model in a folder, or else the file."""
+    if model in (DEFAULT, BONES):
+        return Path(jcxr.__file__).parent / "weights" / f"{model}.safetensors"
     path = Path(model)
     if path.is_dir() and not (path / NAME_IN_RUN).exists():
         raise InputError(

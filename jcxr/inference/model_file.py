@@ -1,10 +1,16 @@
-"""A trained model as one safetensors file, which describes itself and holds no code."""
+"""A trained model as one safetensors file, which describes itself and holds no code.
+
+The models within it (members, lung models and bone models) are its numbered parts. Each is stored
+once, and before any part that refers to it.
+"""
 
 import dataclasses
 import hashlib
 import json
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,60 +18,93 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jcxr.errors import InputError
-from jcxr.imaging.preprocessing import MAX_SIZE, Preprocessing
-from jcxr.imaging.structures import Structures
+from jcxr.imaging.preprocessing import MAX_SIZE, STEPS, Preprocessing
+from jcxr.imaging.structures import Structures, and_unions
+from jcxr.inference import stacking
 from jcxr.inference.locations import locate
-from jcxr.inference.shapes import Shape, Shapes
+from jcxr.inference.model import Ensemble, Inference, Model, suppresses_bones
+from jcxr.inference.segmenter import OPENING_GRID
+from jcxr.inference.shapes import Shape
 from jcxr.io.files import write_bytes
 from jcxr.models.network import ACTIVATIONS, Network, Variables
 
-FORMAT = 3
+FORMAT = 4
+
+Location = str | os.PathLike[str]
+Description = dict[str, Any]
+
+_HELPERS = ("lung_model", "bone_model")
 
 
-@dataclasses.dataclass(frozen=True)
-class Inference:
-    """Steps after training that make masks steadier.
-
-    Attributes:
-        average_shifts: take the mean of four slightly shifted views, since pooling makes the
-            output depend on where the film lies on its grid.
-        remove_specks: see `Segmenter`.
-        average_flips: take mirror images too, in place of half of those views.
-    """
-
-    average_shifts: bool
-    remove_specks: bool
-    average_flips: bool = False
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Model:
-    """A network with its weights, and what goes before and after it. See also `Segmenter`."""
-
-    network: Network
-    variables: Variables
-    preprocessing: Preprocessing
-    inference: Inference
-    synthetic: bool
-    split_seed: int
-    shapes: Shapes = dataclasses.field(default_factory=dict)
-
-
-def to_bytes(model: Model) -> bytes:
+def to_bytes(model: Model | Ensemble) -> bytes:
     """In the oldest format that holds `model`, so that its bytes, which name it, never change."""
-    preprocessing = dataclasses.asdict(model.preprocessing)
-    inference = dataclasses.asdict(model.inference)
-    newer = model.preprocessing.trim_borders or model.inference.average_flips
-    if not newer:
-        del preprocessing["trim_borders"], inference["average_flips"]
-    description = {
-        "format": 3 if model.shapes else 2 if newer else 1,
+    parts: dict[str, tuple[Description, Variables]] = {}
+
+    def refer(part: Model | Ensemble) -> int:
+        if (key := digest(part)) not in parts:
+            parts[key] = _pack(part, refer)
+        return list(parts).index(key)
+
+    about, arrays = _pack(model, refer)
+    if parts:
+        about["parts"] = [description for description, _ in parts.values()]
+        arrays["parts"] = {str(n): part for n, (_, part) in enumerate(parts.values())}
+    tensors = flatten_dict(jax.tree.map(np.ascontiguousarray, arrays), sep="/")
+    return safetensors.numpy.save(tensors, {"jcxr": json.dumps(about, sort_keys=True)})
+
+
+def digest(model: Model | Ensemble) -> str:
+    return hashlib.sha256(to_bytes(model)).hexdigest()[:16]
+
+
+def write_model(path: Path, model: Model | Ensemble) -> None:
+    write_bytes(path, to_bytes(model))
+
+
+def read_model(model: Location) -> Model | Ensemble:
+    """Reads a model file, the model of a run or an ensemble's folder, or a bundled one."""
+    path = locate(model)
+    try:
+        return _read(path)
+    except (safetensors.SafetensorError, AttributeError, LookupError, TypeError, ValueError) as e:
+        raise InputError(
+            f"{path} is damaged or is not a jcxr model ({e}). Make one with `jcxr export`."
+        ) from None
+
+
+def read_network(model: Location) -> Model:
+    """`read_model`, where an ensemble will not do."""
+    if isinstance(found := read_model(model), Ensemble):
+        raise InputError(f"{model} is an ensemble, and this takes one network. Give a member.")
+    return found
+
+
+def _pack(
+    model: Model | Ensemble, refer: Callable[[Model | Ensemble], int]
+) -> tuple[Description, Variables]:
+    if isinstance(model, Ensemble):
+        members = [refer(member) for member in model.members]
+        return {"format": 4, "members": members, "method": model.method}, {**model.variables}
+    before, after = dataclasses.asdict(model.preprocessing), dataclasses.asdict(model.inference)
+    helpers = {name: refer(part) for name in _HELPERS if (part := getattr(model, name))}
+    needs = {
+        2: before["trim_borders"] or after["average_flips"],
+        3: model.shapes,
+        4: helpers or after["opening"] or suppresses_bones(model),
+    }
+    version = max((version for version, needed in needs.items() if needed), default=1)
+    if not needs[4]:
+        del before["steps"], before["margin"], before["square"], after["opening"]
+    if not needs[4] and not needs[2]:
+        del before["trim_borders"], after["average_flips"]
+    about = {
+        "format": version,
         "network": model.network.name,
         "options": dict(model.network.options),
-        "structures": model.network.structures.names,
+        "structures": model.structures.names,
         "activation": model.network.activation,
-        "preprocessing": preprocessing,
-        "inference": inference,
+        "preprocessing": before,
+        "inference": after,
         "synthetic": model.synthetic,
         "split_seed": model.split_seed,
     }
@@ -76,31 +115,10 @@ def to_bytes(model: Model) -> bytes:
         }
         for name, pieces in model.shapes.items()
     }
-    arrays = jax.tree.map(np.ascontiguousarray, {**model.variables, "shapes": shapes})
-    tensors = flatten_dict(arrays, sep="/")
-    return safetensors.numpy.save(tensors, {"jcxr": json.dumps(description, sort_keys=True)})
+    return about | helpers, {**model.variables, "shapes": shapes}
 
 
-def digest(model: Model) -> str:
-    return hashlib.sha256(to_bytes(model)).hexdigest()[:16]
-
-
-def write_model(path: Path, model: Model) -> None:
-    write_bytes(path, to_bytes(model))
-
-
-def read_model(model: str | os.PathLike[str]) -> Model:
-    """Reads a model file, the best model of a run folder, or the bundled one."""
-    path = locate(model)
-    try:
-        return _read(path)
-    except (safetensors.SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{path} is damaged or is not a jcxr model ({error}). Make one with `jcxr export`."
-        ) from None
-
-
-def _read(path: Path) -> Model:
+def _read(path: Path) -> Model | Ensemble:
     with safetensors.safe_open(path, "numpy") as file:
         if "jcxr" not in (file.metadata() or {}):
             raise ValueError("it has no description")
@@ -108,28 +126,44 @@ def _read(path: Path) -> Model:
         if about["format"] > FORMAT:
             raise InputError(f"{path} was written by a newer jcxr. Upgrade jcxr to read it.")
         names = file.keys()
-        variables = unflatten_dict({name: file.get_tensor(name) for name in names}, sep="/")
+        arrays = unflatten_dict({name: file.get_tensor(name) for name in names}, sep="/")
+    stored, parts = arrays.pop("parts", {}), list[Any]()
+    for n, description in enumerate(about.get("parts", ())):
+        parts.append(_unpack(description, stored.get(str(n), {}), parts))
+    return _unpack(about, arrays, parts)
+
+
+def _unpack(about: Description, variables: Variables, parts: Sequence[Any]) -> Model | Ensemble:
+    if "members" in about:
+        return _ensemble(tuple(parts[n] for n in about["members"]), about["method"], variables)
     structures = Structures(tuple(about["structures"]))
     if any(name in ("", "..") or Path(name).name != name for name in structures.names):
         raise ValueError("a structure's name is a path")
     network = Network(about["network"], about["options"], structures, about["activation"])
-    preprocessing = Preprocessing(**about["preprocessing"])
-    if network.activation not in ACTIVATIONS or not 0 < preprocessing.size <= MAX_SIZE:
-        raise ValueError("its activation or size is out of range")
+    before, after = Preprocessing(**about["preprocessing"]), Inference(**about["inference"])
+    sizes_fit = 0 < before.size <= MAX_SIZE and 0 <= after.opening <= OPENING_GRID
+    if network.activation not in ACTIVATIONS or before.steps not in STEPS or not sizes_fit:
+        raise ValueError("its activation, steps or size is out of range")
     shapes = {name: _pieces(pieces) for name, pieces in variables.pop("shapes", {}).items()}
     if not shapes.keys() <= {*structures.names}:
         raise ValueError("it has a shape of no structure")
-    if jax.tree.map(np.shape, variables) != network.shapes(preprocessing.size):
+    if jax.tree.map(np.shape, variables) != network.shapes(before.size):
         raise ValueError("its weights do not fit its network")
-    return Model(
-        network,
-        variables,
-        preprocessing,
-        Inference(**about["inference"]),
-        about["synthetic"],
-        about["split_seed"],
-        shapes,
-    )
+    lungs, bones = (parts[about[name]] if name in about else None for name in _HELPERS)
+    if "lungs" not in and_unions(lungs.structures.names) if lungs else before.needs_lungs:
+        raise ValueError("it lacks its lung model")
+    if not suppresses_bones(bones) if bones else before.needs_bones:
+        raise ValueError("it lacks its bone model")
+    facts = about["synthetic"], about["split_seed"]
+    return Model(network, variables, before, after, *facts, shapes, lungs, bones)
+
+
+def _ensemble(members: tuple[Model, ...], method: str, variables: Variables) -> Ensemble:
+    (structures,) = {member.network.structures for member in members}
+    wanted = stacking.shapes(method, len(members), len(structures.names))
+    if any(map(suppresses_bones, members)) or jax.tree.map(np.shape, variables) != wanted:
+        raise ValueError("its weights do not fit its members")
+    return Ensemble(members, method, variables)
 
 
 def _pieces(stored: dict[str, dict[str, np.ndarray]]) -> list[Shape]:

@@ -9,8 +9,9 @@ import numpy as np
 from jax import lax
 
 from jcxr.imaging.structures import mirrored
-from jcxr.inference.model_file import Model
-from jcxr.inference.segmenter import Segmenter
+from jcxr.inference.chain import Chain, Scene
+from jcxr.inference.model import Model
+from jcxr.inference.segmenter import Pose, Segmenter
 from jcxr.models.layers import Layers
 from jcxr.models.network import Variables
 
@@ -59,24 +60,25 @@ def forward(model: Model, variables: Variables, images: jax.Array) -> jax.Array:
     return average_flips(shifted, images, names) if flips else shifted(images)
 
 
-class NeuralSegmenter(Segmenter):
-    """Films of every size share one compiled program, which runs in float32."""
+def compile_forward(model: Model) -> Callable[[np.ndarray], np.ndarray]:
+    """`forward` for one image, in float32. Films of every size share this one program."""
+    variables, size = jax.device_put(model.variables), model.preprocessing.size
+    program = jax.jit(lambda variables, images: forward(model, variables, images))
+    compiled = program.lower(variables, np.zeros((1, size, size), np.float32)).compile()
+    return lambda image: np.asarray(compiled(variables, image[None]))[0]
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.structures = model.network.structures.names
-        self.preprocessing = model.preprocessing
-        self.remove_specks = model.inference.remove_specks
+
+class NeuralSegmenter(Segmenter):
+    def __init__(self, model: Model, chain: Chain) -> None:
+        self.structures, self.chain = model.structures.names, chain
+        self.remove_specks, self.opening = model.inference.remove_specks, model.inference.opening
         self.shapes = model.shapes
         self.synthetic = model.synthetic
         self.split_seed = model.split_seed
-        self._variables = jax.device_put(model.variables)
-        blank = np.zeros((1, model.preprocessing.size, model.preprocessing.size), np.float32)
-        program = jax.jit(lambda variables, images: forward(model, variables, images))
-        self._forward = program.lower(self._variables, blank).compile()
+        self._network, self._forward = model.network, compile_forward(model)
 
-    def infer(self, image: np.ndarray) -> np.ndarray:
-        return np.asarray(self._forward(self._variables, image[None]))[0]
+    def infer(self, scene: Scene, pose: Pose) -> np.ndarray:
+        return self._forward(pose.of(self.view(scene).image))
 
     def margins(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.model.network.margins(probabilities)
+        return self._network.margins(probabilities)

@@ -2,52 +2,50 @@
 
 import abc
 import dataclasses
+import functools
 from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
-from jcxr.evaluation import ctr
-from jcxr.imaging.morphology import without_specks
-from jcxr.imaging.preprocessing import Preprocessing
-from jcxr.imaging.structures import ANATOMY, and_unions, mirrored, with_unions
+from jcxr.evaluation import ctr, zones
+from jcxr.imaging.geometry import resize
+from jcxr.imaging.morphology import Box, without_specks
+from jcxr.imaging.preprocessing import undo, undo_mask
+from jcxr.imaging.structures import ANATOMY, Masks, and_unions, is_lesion, mirrored, with_unions
 from jcxr.inference import cautions
+from jcxr.inference.chain import Chain, Chest, Scene, View, lungs_of, on_grid
+from jcxr.inference.prediction import Lesions, Prediction
 from jcxr.inference.quality import Quality, assess, heart_offset
 from jcxr.inference.shapes import Shapes, refine
 from jcxr.io.film import Film
 
+OPENING_GRID = 512
+
 _CONVINCING = 0.86  # A film of this quality is not tried in any other pose.
 _GAIN = 0.03  # By how much another pose must beat the one that the film came in.
+_CHEST_SIDE = 512
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Prediction:
-    """What a segmenter found, on the film's own grid.
+class Pose(NamedTuple):
+    """A way to show a film: after quarter `turns` anticlockwise, and perhaps inverted."""
 
-    Attributes:
-        masks: boolean (H, W) by structure, with the union of each pair of sides.
-        measurement: the widths behind the CTR; None if none can be given, as when there are flags.
-        flags: reasons not to trust the result.
-        notes: what else its reader should know.
-        quality: from 0 to 1, and higher where the masks are likelier to be right.
-    """
+    turns: int = 0
+    negative: bool = False
 
-    masks: dict[str, np.ndarray]
-    measurement: ctr.Measurement | None
-    flags: tuple[str, ...]
-    notes: tuple[str, ...]
-    quality: float
+    def of(self, image: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(np.rot90(1 - image if self.negative else image, self.turns))
 
-    @property
-    def ctr(self) -> float | None:
-        return self.measurement.ctr if self.measurement else None
+    def back(self, planes: np.ndarray) -> np.ndarray:
+        return np.rot90(planes, -self.turns, (-2, -1))
 
 
 class _Look(NamedTuple):
-    """The result of showing a film in one pose. `margins` and `masks` are as it was shown."""
+    """The result of showing a film in one pose. Its arrays are as the film was shown."""
 
-    turns: int
-    negative: bool
+    pose: Pose
+    planes: dict[str, np.ndarray]
     margins: dict[str, np.ndarray]
     masks: dict[str, np.ndarray]
     quality: Quality
@@ -58,92 +56,127 @@ class Segmenter(abc.ABC):
 
     Attributes:
         structures: its outputs, without unions.
-        preprocessing: the way to the square grid that it works on, and back.
+        chain: the way to the square grid that it works on.
         remove_specks: whether anatomical masks lose their stray specks.
+        opening: the side of the square that opens lesions, in pixels of `OPENING_GRID`.
         shapes: an active shape model that refines its masks, if any.
         synthetic: whether it has learned from phantoms alone.
         split_seed: what split its data, where that had no split of its own.
     """
 
     structures: tuple[str, ...]
-    preprocessing: Preprocessing
+    chain: Chain
     remove_specks: bool = True
+    opening: int = 0
     shapes: Shapes = MappingProxyType({})
     synthetic: bool = False
     split_seed: int = 0
 
     @abc.abstractmethod
-    def infer(self, image: np.ndarray) -> np.ndarray:
-        """Float32 probabilities (structures, S, S) for a preprocessed `image` (S, S)."""
+    def infer(self, scene: Scene, pose: Pose) -> np.ndarray:
+        """Float32 probabilities (structures, S, S) for the image of `view`, in `pose`."""
+
+    def view(self, scene: Scene) -> View:
+        return self.chain.view(scene)
 
     def margins(self, probabilities: np.ndarray) -> np.ndarray:
-        """Values that are positive within each structure's mask."""
+        """Values from -0.5 to 0.5 that are positive within each structure's mask."""
         return probabilities - 0.5
 
     @property
     def mask_names(self) -> set[str]:
         return and_unions(self.structures)
 
-    def probabilities(self, film: Film) -> np.ndarray:
-        """Float32 (structures, H, W), for the film just as it is."""
-        region = self.preprocessing.region(film.pixels)
-        planes = self.infer(self.preprocessing.image(film.pixels, region))
-        return np.stack([self.preprocessing.undo(p, region, film.pixels.shape) for p in planes])
-
     def predict(self, film: Film) -> Prediction:
-        region, shape = self.preprocessing.region(film.pixels), film.pixels.shape
-        image = self.preprocessing.image(film.pixels, region)
+        return self.examine(Scene(film))
+
+    def find_chest(self, scene: Scene) -> Chest:
+        """Its work as another model's lung model, for which a small copy of the film is enough."""
+        film, shape = scene.film, np.array(scene.film.pixels.shape)
+        small = np.ceil(shape * min(_CHEST_SIDE / shape.max(), 1)).astype(int).tolist()
+        film = dataclasses.replace(film, pixels=resize(film.pixels, small))
+        found = self.examine(Scene(film), ratio=False)
+        lungs = {} if found.flags else lungs_of(found.masks)
+        return Chest(lungs, found.negative, found.flags, found.notes, found.quality)
+
+    def examine(self, scene: Scene, *, ratio: bool = True) -> Prediction:
+        """`predict`, which measures no CTR without `ratio`."""
+        film, (region, image) = scene.film, self.view(scene)
         if not image.any():
-            blank = with_unions({name: np.zeros(shape, bool) for name in self.structures})
-            return Prediction(blank, None, (cautions.BLANK,), (), 0.0)
-        look = self._best_look(image)
-        flags = cautions.header_flags(film) or cautions.picture_flags(
-            {name: look.masks[name] for name in self.structures}, look.quality, look.turns
-        )
+            blank = {name: np.zeros(film.pixels.shape, bool) for name in self.structures}
+            cold = _lesions(dict.fromkeys(filter(is_lesion, blank), image), region, blank, {})
+            return Prediction(with_unions(blank), None, (cautions.BLANK,), (), 0.0, cold)
+        look, chest = self._best_look(scene, image), self.chain.chest(scene)
+        own = {name: look.masks[name] for name in self.structures}
+        flags = cautions.header_flags(film) or (chest.flags if chest else ())
+        flags = flags or cautions.picture_flags(own, look.quality, look.pose.turns)
         offset = heart_offset(look.masks) if ctr.can_measure(look.masks) and not flags else None
         # Some makers call every PA film mirrored, so the heart must bear the header out.
         swap = film.mirrored and offset is not None and offset < 0
+        sources = {n: mirrored(n) if swap and mirrored(n) in own else n for n in own}
         masks = {
-            name: self.preprocessing.undo_mask(
-                np.rot90(look.margins.get(mirrored(name) if swap else name, own), -look.turns),
-                region,
-                shape,
-            )
-            for name, own in look.margins.items()
+            name: undo_mask(look.pose.back(look.margins[source]), region, film.pixels.shape)
+            for name, source in sources.items()
         }
+        negative = look.pose.negative != bool(chest and chest.negative)
         if self.shapes and not flags and not swap:
-            pixels = 1 - film.pixels[region] if look.negative else film.pixels[region]
-            parts = {name: mask[region] for name, mask in masks.items()}
+            area = self.chain.preprocessing.region(film.pixels)
+            pixels = 1 - film.pixels[area] if negative else film.pixels[area]
+            parts = {name: mask[area] for name, mask in masks.items()}
             for name, part in refine(self.shapes, parts, pixels).items():
-                masks[name][region] = part
+                masks[name][area] = part
         masks, measurement = with_unions(masks), None
-        if ctr.can_measure(masks) and not flags:
+        if ratio and ctr.can_measure(masks) and not flags:
             measurement = ctr.measure(masks, has_specks=not self.remove_specks)
             flags = cautions.ratio_flags(measurement)
+        planes = {n: look.pose.back(look.planes[s]) for n, s in sources.items() if is_lesion(n)}
+        lungs: Masks = {}
+        if planes and not flags:
+            lungs = lungs_of(masks) if "lungs" in masks else chest.lungs if chest else {}
+        lesions = _lesions(planes, region, masks, lungs)
+        quality = chest.quality if chest and not own.keys() & ANATOMY else look.quality.score
         if flags:
-            return Prediction(masks, None, flags, (), look.quality.score)
-        notes = cautions.notes(film, negative=look.negative, heart_offset=offset, swapped=swap)
-        return Prediction(masks, measurement, (), notes, look.quality.score)
+            return Prediction(masks, None, flags, (), quality, lesions, negative)
+        notes = cautions.notes(
+            film, measured=bool(measurement), negative=negative, heart_offset=offset, swapped=swap
+        )
+        notes = tuple(dict.fromkeys(notes + (chest.notes if chest else ())))
+        return Prediction(masks, measurement, (), notes, quality, lesions, negative)
 
-    def _best_look(self, image: np.ndarray) -> _Look:
+    def _best_look(self, scene: Scene, image: np.ndarray) -> _Look:
         """A picture that is no convincing chest may be one as a negative, or turned."""
-        first = best = self._look(image, 0, False)
-        poses = [(turns, negative) for turns in (0, 1, 3, 2) for negative in (False, True)]
-        for turns, negative in poses[1:] if "lungs" in self.mask_names else ():
+        poses = [Pose(turns, negative) for turns in (0, 1, 3, 2) for negative in (False, True)]
+        first = best = self._look(scene, image, poses[0])
+        for pose in poses[1:] if "lungs" in self.mask_names else ():
             if best.quality.score >= _CONVINCING:
                 break
-            best = max(best, self._look(image, turns, negative), key=lambda look: look.quality)
+            best = max(best, self._look(scene, image, pose), key=lambda look: look.quality)
         wanted = max(first.quality.score + _GAIN, cautions.LEAST_QUALITY)
         return best if best.quality.score >= wanted else first
 
-    def _look(self, image: np.ndarray, turns: int, negative: bool) -> _Look:
-        image = np.ascontiguousarray(np.rot90(1 - image if negative else image, turns))
-        planes = self.infer(image)
-        margins = dict(zip(self.structures, self.margins(planes), strict=True))
+    def _look(self, scene: Scene, image: np.ndarray, pose: Pose) -> _Look:
+        stack = scene.once(self.infer, pose)
+        planes = dict(zip(self.structures, stack, strict=True))
+        margins = dict(zip(self.structures, self.margins(stack), strict=True))
+        # Opening the grey levels opens the mask at every threshold, and keeps its outline smooth.
+        side = round(self.opening * len(image) / OPENING_GRID)
+        for name in filter(is_lesion, planes) if side > 1 else ():
+            for maps in (planes, margins):
+                maps[name] = ndimage.grey_opening(maps[name], side)
         masks = {name: margin > 0 for name, margin in margins.items()}
         for name in masks.keys() & ANATOMY if self.remove_specks else ():
             kept = without_specks(masks[name])
             margins[name], masks[name] = np.where(kept == masks[name], margins[name], -0.5), kept
         masks = with_unions(masks)
-        quality = assess(image, dict(zip(self.structures, planes, strict=True)), masks)
-        return _Look(turns, negative, margins, masks, quality)
+        return _Look(pose, planes, margins, masks, assess(pose.of(image), planes, masks))
+
+
+def _lesions(planes: Masks, region: Box, masks: Masks, lungs: Masks) -> dict[str, Lesions]:
+    return {
+        name: Lesions(
+            float(plane.max()),
+            zones.shares(on_grid(masks[name]), lungs) if lungs else {},
+            functools.partial(undo, plane, region, masks[name].shape),
+        )
+        for name, plane in planes.items()
+    }

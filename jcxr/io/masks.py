@@ -43,11 +43,26 @@ def read_labels(path: str) -> np.ndarray:
 
 
 def write_mask(path: Path, mask: np.ndarray) -> None:
-    """A PNG of 0 and 255. Pillow would take twice as long, in trying filters that gain nothing."""
-    greys = np.multiply(mask, 255, dtype=np.uint8, order="C")
-    options = {"filter": imagecodecs.PNG.FILTER.NONE, "strategy": imagecodecs.PNG.STRATEGY.RLE}
+    """A PNG of 0 and 255."""
+    _write(path, np.multiply(mask, 255, dtype=np.uint8, order="C"), imagecodecs.PNG.FILTER.NONE)
+
+
+def write_greys(path: Path, image: np.ndarray, dtype: type = np.uint8) -> None:
+    """A PNG of `image`, which runs from 0 to 1."""
+    greys = image * np.float32(np.iinfo(dtype).max) + np.float32(0.5)
+    _write(path, greys.astype(dtype, order="C"), imagecodecs.PNG.FILTER.UP)
+
+
+def _write(path: Path, greys: np.ndarray, row_filter: int) -> None:
+    """Pillow would take twice as long, in trying filters that gain nothing."""
+    options = {"filter": row_filter, "strategy": imagecodecs.PNG.STRATEGY.RLE}
     with replacing(path) as temporary:
         temporary.write_bytes(imagecodecs.png_encode(greys, 1, **options))
+
+
+def read_greys(path: str) -> np.ndarray:
+    """What `write_greys` wrote in 8 bits."""
+    return raster.grey(raster.decode(path)) / np.float32(255)
 
 
 def _strength(image: Image.Image) -> np.ndarray:

@@ -26,7 +26,8 @@ from jcxr.models.layers import Layers
 
 Variables = dict[str, Any]
 
-ACTIVATIONS = ("sigmoid", "softmax")
+IMAGE = "image"
+ACTIVATIONS = ("sigmoid", "softmax", IMAGE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Network:
 
     Attributes:
         activation: `sigmoid` lets structures overlap. `softmax` gives each pixel to one of them,
-            or to the background, which is one more output and the last.
+            or to the background, which is one more output and the last. With `IMAGE`, the
+            one output is a picture.
     """
 
     name: str
@@ -67,6 +69,13 @@ class Network:
 
         return unflatten_dict(jax.jit(others)() | drawn)
 
+    def expect(self, share: float, fresh: Variables) -> None:
+        """Sets the head's biases, so that each structure starts with about this probability."""
+        biases = [0 if name is None else np.log(share / (1 - share)) for name in self.outputs]
+        for name, layer in fresh["params"].items():
+            if is_head(name) and "bias" in layer:
+                layer["bias"] = np.resize(np.array(biases, np.float32), layer["bias"].shape)
+
     def statistics(self, training_set: Iterable[Batch]) -> Variables:
         """What the network takes from the training films without gradients, if anything."""
         learn = getattr(self.module(Layers()), "statistics", None)
@@ -83,10 +92,10 @@ class Network:
         logits = channels_first(logits)
         if self.activation == "softmax":
             return jax.nn.softmax(logits, axis=-3)[..., :-1, :, :]
-        return jax.nn.sigmoid(logits)
+        return logits if self.activation == IMAGE else jax.nn.sigmoid(logits)
 
     def margins(self, probabilities: Any) -> Any:
-        """How far each of `probabilities` (..., structures, H, W) leads its nearest rival.
+        """Half of how far each of `probabilities` (..., structures, H, W) leads its rival.
 
         A mask is where its margin is positive. This works in NumPy and in JAX.
         """
@@ -94,9 +103,9 @@ class Network:
             return probabilities - 0.5
         xp = probabilities.__array_namespace__()
         background = 1 - probabilities.sum(axis=-3, keepdims=True)
-        ranked = xp.sort(xp.concat([probabilities, background], axis=-3), axis=-3)
-        best, second = ranked[..., -1:, :, :], ranked[..., -2:-1, :, :]
-        return probabilities - xp.where(probabilities == best, second, best)
+        classes = xp.concat([probabilities, background], axis=-3)[..., None, :, :, :]
+        own = np.eye(len(self.outputs), dtype=np.float32)[:-1, :, None, None]
+        return (probabilities - (classes - 2 * own).max(axis=-3)) / 2
 
     def _initialise(self, layers: Layers, size: int) -> Variables:
         key = jax.random.key(layers.seed or 0)

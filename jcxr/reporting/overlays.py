@@ -3,7 +3,7 @@
 import base64
 import io
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -17,6 +17,7 @@ from jcxr.io.film import Film
 # From Okabe and Ito's palette, which most colour-blind readers can tell apart.
 HIT, MISS, FALSE_MARK = "#0072b2", "#f0e442", "#d55e00"
 PREDICTED, REFERENCE = "#f0e442", "#0072b2"
+HEAT = "#ff3000"
 _STRUCTURE_COLOURS = ("#56b4e9", "#009e73", "#d55e00", "#cc79a7", "#e69f00")
 
 _SIDE = 448
@@ -44,10 +45,13 @@ def outlines(
     masks: Masks,
     measured: Measurement | None,
     reference: Measurement | None = None,
+    heat: Mapping[str, np.ndarray] = {},
 ) -> str:
-    """The outline of each structure, and the two widths of each CTR."""
+    """The outline of each structure, over any `heat` map, and the two widths of each CTR."""
     shape = next(iter(masks.values())).shape
     picture = _canvas(film, shape)
+    for plane in heat.values():
+        _paint(picture, 130 * geometry.resize(_thinned(plane), picture.size[::-1]), HEAT)
     for name, colour in structure_colours(masks).items():
         small = geometry.coverage(_thinned(masks[name]), picture.size[::-1]) > 127
         _paint(picture, np.where(interior(interior(small)), 25, 230) * small, colour)
@@ -59,10 +63,23 @@ def outlines(
     return _encode(picture)
 
 
+def side_by_side(images: Sequence[np.ndarray]) -> str:
+    """Pictures of one shape, on one grey scale."""
+    small = _small(images[0].shape)
+    return _encode(_grey(np.hstack([geometry.resize(_thinned(x), small) for x in images])))
+
+
 def _canvas(film: Film | None, shape: tuple[int, ...]) -> Image.Image:
-    small = tuple(max(round(side * _SIDE / max(shape)), 1) for side in shape)
-    pixels = _thinned(film.pixels) if film else np.zeros(small, np.float32)
-    grey = contrast.stretch(geometry.resize(pixels, small), 0.5)
+    pixels = _thinned(film.pixels) if film else np.zeros(_small(shape), np.float32)
+    return _grey(geometry.resize(pixels, _small(shape)))
+
+
+def _small(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(max(round(side * _SIDE / max(shape)), 1) for side in shape)
+
+
+def _grey(pixels: np.ndarray) -> Image.Image:
+    grey = contrast.stretch(pixels, 0.5)
     return Image.fromarray(np.rint(255 * grey).astype(np.uint8)).convert("RGB")
 
 

@@ -55,6 +55,18 @@ def ctr_scatter(ratios: Rows) -> str:
     return _encode(axes)
 
 
+def froc(lesions: Mapping[str, Mapping[str, Any]]) -> str:
+    """A curve for each kind, over thresholds of its heat map, and a dot for its masks."""
+    axes = _axes("False marks for each film", "Share of lesions found")
+    for name, kind in lesions.items():
+        points = [(point["false_marks"], point["sensitivity"]) for point in kind["froc"]]
+        (line,) = axes.plot(*zip(*points, strict=True), ".-", label=literal(name))
+        own = (kind[key]["value"] for key in ("false_marks_per_film", "lesion_sensitivity"))
+        axes.plot(*own, "o", color=line.get_color())
+    axes.set(xlim=0, ylim=(0, 1.02))
+    return _encode(axes)
+
+
 def png(figure: Figure) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=150)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
+from jcxr.imaging.structures import is_lesion
 from jcxr.reporting import overlays, text
 
 if TYPE_CHECKING:  # Predictions need not wait for what scoring imports.
@@ -30,6 +31,7 @@ def evaluation_page(
     ratios: Rows,
     gallery: "Gallery",
     training: TrainingRecord | None,
+    comparison: Sequence[Sequence[str]],
 ) -> str:
     from jcxr.reporting import plots  # Predictions have no plots, so need not wait for Matplotlib.
 
@@ -40,6 +42,8 @@ def evaluation_page(
     if ratios:
         figures["Bland-Altman plot"] = plots.bland_altman(ratios, summary["ctr"])
         figures["Predicted against reference CTR"] = plots.ctr_scatter(ratios)
+    if curves := {name: kind for name, kind in summary["lesions"].items() if kind["froc"]}:
+        figures["Lesions found against false marks"] = plots.froc(curves)
     scores = sorted(scores, key=lambda row: row["dice"] if row["dice"] == row["dice"] else 2)
     return render(
         "evaluation.html",
@@ -48,13 +52,23 @@ def evaluation_page(
         gallery=gallery,
         training=training,
         figures=figures,
+        comparison=comparison,
     )
 
 
+def pairs_page(summary: Mapping[str, Any], rows: Rows, training: TrainingRecord | None) -> str:
+    from jcxr.reporting import plots
+
+    figures = {"Loss curves": plots.loss_curves(training.log)} if training else {}
+    return render("pairs.html", summary=summary, rows=rows, training=training, figures=figures)
+
+
 def prediction_page(
-    rows: Rows, pictures: Mapping[str, str], structures: Sequence[str], *, synthetic: bool
+    rows: Rows, pictures: Mapping[str, str], structures: Sequence[str], *, caveat: str
 ) -> str:
-    rows = sorted(rows, key=lambda row: -row.get("ctr", 0))
+    lesions = [name for name in structures if is_lesion(name)]
+    order = ["ctr", *(f"{name}_score" for name in lesions)]
+    rows = sorted(rows, key=lambda row: [-row.get(key, 0) for key in order])
     measured = [row for row in rows if "ctr" in row]
     return render(
         "prediction.html",
@@ -64,7 +78,8 @@ def prediction_page(
         unknown_views=sum(not row["view"] for row in measured),
         pictures=pictures,
         colours=overlays.structure_colours(structures),
-        synthetic=synthetic,
+        lesions=lesions,
+        caveat=caveat,
     )
 
 
@@ -87,5 +102,5 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters.update(number=text.number, interval=text.interval)
     return environment.get_template(template).render(
-        overlays=overlays, max_rows=_MAX_ROWS, **values
+        overlays=overlays, text=text, max_rows=_MAX_ROWS, **values
     )

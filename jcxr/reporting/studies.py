@@ -7,13 +7,13 @@ from matplotlib.figure import Figure
 
 from jcxr.reporting import plots, report
 from jcxr.reporting.overlays import data_uri
-from jcxr.reporting.text import interval, number
+from jcxr.reporting.text import LESION_TITLES, interval, number
 
 Rows = Sequence[Mapping[str, Any]]
 
 _KEYS = ("arm", "trained_on", "tested_on", "disturbance", "structure")
 _TITLES = {"dice": "Dice", "jaccard": "Jaccard (IoU)", "precision": "Precision", "recall": "Recall"}
-_TITLES |= {"hd95": "HD95 ({})", "absolute_error": "CTR error"}
+_TITLES |= {"hd95": "HD95 ({})", "absolute_error": "CTR error", **LESION_TITLES}
 _MOST_INCHES = 200
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jcxr.data.case import Case
@@ -31,11 +31,14 @@ class Design:
     sites: str = ""
     robustness: Sequence[str] | None = None
     split: str = "test"
+    one_at_a_time: bool = False
 
     def check(self) -> None:
         training = {"--vary": self.vary, "--init": self.init, "--structures": self.structures}
         training["--config.KEY"] = list(self.overrides)
         dividing = {"--folds": self.folds, "--sites": self.sites}
+        if self.one_at_a_time and not self.vary:
+            raise InputError("--one-at-a-time is for the values of --vary. Add some.")
         if not self.configs and not self.models:
             raise InputError("A study needs a --config to train, or a --model to test.")
         if not self.configs and (unused := [flag for flag, given in training.items() if given]):
@@ -78,7 +81,8 @@ class Division:
 def arms(design: Design) -> list[Arm]:
     """Every model, then every config with every combination of the varied values.
 
-    An arm's baseline has the first value of the last factor in which the arm has another.
+    With `one_at_a_time`, only those in which all values but one are their key's first. An arm's
+    baseline has the first value of the last factor in which the arm has another.
     """
     varied = _varied(design)
     _refuse_repeats([*design.models, *design.configs], "as a --model or --config")
@@ -86,9 +90,11 @@ def arms(design: Design) -> list[Arm]:
     factors = [design.configs, *varied.values()]
 
     def label(spec: str, *values: str) -> str:
-        return " ".join([spec, *map("=".join, zip(varied, values, strict=True))])
+        pairs = zip(varied, values, strict=True)
+        shown = [f"{k}={v}" for k, v in pairs if not design.one_at_a_time or v != varied[k][0]]
+        return " ".join([spec, *shown])
 
-    for spec, *values in itertools.product(*factors):
+    for spec, *values in (_singly if design.one_at_a_time else itertools.product)(*factors):
         choice, baseline = [spec, *values], "".join(design.models[:1])
         for place, factor in enumerate(factors):
             if choice[place] != factor[0]:
@@ -98,6 +104,14 @@ def arms(design: Design) -> list[Arm]:
         if len(result) * max(design.folds, 1) > MAX_MEMBERS:
             raise InputError(f"This study has more than {MAX_MEMBERS} members. Vary less.")
     return result
+
+
+def _singly(specs: Sequence[str], *factors: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    firsts = [factor[0] for factor in factors]
+    for spec in specs:
+        yield spec, *firsts
+        for place, factor in enumerate(factors):
+            yield from ((spec, *firsts[:place], v, *firsts[place + 1 :]) for v in factor[1:])
 
 
 def divisions(

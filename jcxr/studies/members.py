@@ -16,16 +16,19 @@ from typing import Any
 from jcxr.data.case import Case
 from jcxr.data.survey import Identity
 from jcxr.errors import InputError
-from jcxr.inference.loading import load
-from jcxr.inference.model_file import Model, digest
+from jcxr.inference.loading import Builder, read_segmenter
+from jcxr.inference.model import Ensemble, Model
+from jcxr.inference.model_file import digest
 from jcxr.io.files import write_text
 from jcxr.studies.design import Arm, Division
 from jcxr.studies.disturbances import Disturbance
 from jcxr.workflows import evaluate, run_folder, train
 from jcxr.workflows.scoring import Options
 
-# Of one film: its metrics by unit and structure under "by_unit", and its "ctr_error".
+# Of one film: its metrics by unit and structure under "by_unit", its "ctr_error", and the "tallies"
+# of its lesions, if it has been scored for any.
 FilmScores = dict[str, Any]
+Subject = train.Setup | Model | Ensemble
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Member:
 
     arm: Arm
     division: Division
-    subject: train.Setup | Model
+    subject: Subject
     key: str
     study: Path
 
@@ -42,7 +45,7 @@ class Member:
     def of(
         cls,
         arm: Arm,
-        subject: train.Setup | Model,
+        subject: Subject,
         division: Division,
         identities: Mapping[str, Identity],
         study: Path,
@@ -51,7 +54,7 @@ class Member:
             ids = ((case, identities[case.id]) for case in cases)
             return [(case.id, case.split, case.ctr, known.film, known.masks) for case, known in ids]
 
-        if isinstance(subject, Model):
+        if not isinstance(subject, train.Setup):
             facts: list[object] = [digest(subject)]
         else:
             facts = [run_folder.deciding(subject.settings), films(division.training)]
@@ -72,17 +75,22 @@ class Member:
 
     def run(self, disturbances: Sequence[Disturbance | None]) -> None:
         """Trains or resumes, then scores the films under each of `disturbances`."""
+        tested, scored, builder = None, self.division.scored, Builder()
         if isinstance(self.subject, train.Setup):
-            train.run(self.subject, self.division.training, self.workdir)
-        segmenter = load(self.arm.model or self.workdir)
+            tested = train.run(self.subject, self.division.training, self.workdir)[1]
+        model = read_segmenter(self.arm.model or self.workdir)
         for each in disturbances:
-            results = evaluate.run_segmenter(segmenter, self.division.scored, Options(), each)
+            if tested and not each and [film.case for film in tested.scores] == list(scored):
+                results = tested
+            else:
+                results = evaluate.run_segmenter(builder.segmenter(model), scored, Options(), each)
             if results.failures:
                 raise InputError(results.failures[0])
             scores = {
                 film.case.id: {
                     "by_unit": film.by_unit,
                     "ctr_error": math.nan if film.reference_ctr is None else film.ctr_error,
+                    "tallies": {name: tally._asdict() for name, tally in film.tallies.items()},
                 }
                 for film in results.scores
             }

@@ -4,28 +4,29 @@ import dataclasses
 import functools
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax
 
 from jcxr import runtime
-from jcxr.data.case import Case
 from jcxr.data.folder import refuse, sound_datasets
 from jcxr.data.survey import survey
 from jcxr.errors import InputError, JcxrError
-from jcxr.inference.model_file import Model, read_model
+from jcxr.inference.loading import read_segmenter
+from jcxr.inference.model import Model
 from jcxr.io.files import write_bytes, write_json, write_text
 from jcxr.io.tables import write_table
+from jcxr.models.network import IMAGE
 from jcxr.reporting import studies, text
 from jcxr.studies import table
 from jcxr.studies.design import MAX_MEMBERS, Arm, Design, arms, divisions, site_of
 from jcxr.studies.disturbances import USUAL, Disturbance
-from jcxr.studies.members import Member
+from jcxr.studies.members import Member, Subject
 from jcxr.workflows import run_folder, train
 from jcxr.workflows.dataset import choose_structures
 from jcxr.workflows.outcome import Outcome
-from jcxr.workflows.selection import unseen
+from jcxr.workflows.selection import shared_seed, unseen
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def study(
     *,
     member: int | None = None,
     only_list: bool = False,
-    metric: str = "dice",
+    metric: str = "",
 ) -> Outcome:
     """Runs whatever is not done: of all the members, or of the one with the index `member`."""
     design.check()
@@ -87,18 +88,18 @@ def _members(design: Design, out: Path) -> list[Member]:
     every = arms(design)
     subjects = {arm.label: _subject(arm, design) for arm in every}
     cases, faults = sound_datasets(design.data), list[str]()
-    if design.configs:
-        learned = read_model(design.init).network.structures.names if design.init else ()
-        choose_structures(cases, design.structures, learned)
-    seed = _split_seed(subjects, cases)
+    setups = {label: each for label, each in subjects.items() if isinstance(each, train.Setup)}
+    for setup in setups.values():
+        learned = setup.start.structures.names if isinstance(setup.start, Model) else ()
+        choose_structures(cases, setup.structures, learned)
+    deciding = [label for label in subjects if label not in setups] or list(setups)[:1]
+    seed = shared_seed({label: subjects[label].split_seed for label in deciding}, cases)
     identities = survey(cases, faults)
     refuse(faults)
     ways = divisions(design, cases, identities, seed)
     if len(every) * len(ways) > MAX_MEMBERS:
         raise InputError(f"This study has more than {MAX_MEMBERS} members. Use fewer sites.")
-    for label, subject in subjects.items():
-        if isinstance(subject, train.Setup):
-            subjects[label] = subject._replace(split_seed=seed)
+    subjects |= {label: setup._replace(split_seed=seed) for label, setup in setups.items()}
     notes: list[str] = []
     for model in filter(None, [*design.models, design.init]) if design.split == "test" else ():
         ways = [dataclasses.replace(way, scored=unseen(model, way.scored, notes)) for way in ways]
@@ -107,23 +108,13 @@ def _members(design: Design, out: Path) -> list[Member]:
     return [Member.of(a, subjects[a.label], way, identities, out) for a in every for way in ways]
 
 
-def _subject(arm: Arm, design: Design) -> train.Setup | Model:
+def _subject(arm: Arm, design: Design) -> Subject:
     if arm.model:
-        return read_model(arm.model)
-    return train.set_up(arm.config, arm.overrides, design.structures, design.init)
-
-
-def _split_seed(subjects: Mapping[str, train.Setup | Model], cases: Sequence[Case]) -> int:
-    """The first arm's. A trained model must have had the same, or it may know its test films."""
-    first, seed = next((label, subject.split_seed) for label, subject in subjects.items())
-    for label, subject in subjects.items():
-        differs = isinstance(subject, Model) and subject.split_seed != seed
-        if differs and any(case.split is None for case in cases):
-            raise InputError(
-                f"{first} and {label} drew their splits from different seeds, so they share no "
-                "test films. Give data with a split column in cases.csv."
-            )
-    return seed
+        return read_segmenter(arm.model)
+    setup = train.set_up(arm.config, arm.overrides, design.structures, design.init)
+    if setup.outline.activation == IMAGE:
+        raise InputError(f"{arm.config} makes no masks for a study to score. Use `jcxr train`.")
+    return setup
 
 
 def _report(
@@ -139,6 +130,9 @@ def _report(
     synthetic = any(case.synthetic for each in members for case in each.division.scored)
     about = f"{design.folds} folds, pooled" if design.folds else f"split: {design.split}"
     about += ", with synthetic films" if synthetic else ""
+    metric = metric or ("pooled_dice" if all("true_px" in film for film in films) else "dice")
+    if not any(row["metric"] == metric for row in rows):
+        raise InputError(f"--metric {metric} is for lesions, and none was scored. Choose another.")
     plot = studies.plot(rows, metric)
     write_table(out / "scores.csv", table.SCORE_COLUMNS, films)
     write_table(out / "table.csv", table.COLUMNS, rows)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jcxr.data.case import Case
-from jcxr.evaluation import statistics
+from jcxr.evaluation import lesions, statistics
+from jcxr.evaluation.lesions import Tally
 from jcxr.evaluation.scoring import METRICS
 from jcxr.studies.disturbances import NONE, Disturbance
 from jcxr.studies.members import Member
@@ -27,10 +28,11 @@ class Cell(NamedTuple):
     structure: str
 
 
+OF_LESIONS = ("pooled_dice", "mean_dice", "false_alarms", "auc")
 _MEANS = ("n", "mean", "ci_low", "ci_high")
 _PAIRED = ("difference", "change")
 _TESTS = [kind + end for kind in _PAIRED for end in ("", "_low", "_high", "_p", "_p_holm")]
-SCORE_COLUMNS = (*Cell._fields, "fold", "id", *METRICS, CTR_ERROR, "distance_unit")
+SCORE_COLUMNS = (*Cell._fields, "fold", "id", *METRICS, CTR_ERROR, "distance_unit", *Tally._fields)
 COLUMNS = (*Cell._fields, "metric", *_MEANS, "fold_std", "against", *_TESTS, "distance_unit")
 
 Row = dict[str, Any]
@@ -53,7 +55,8 @@ def film_rows(
             facts = {"id": case.id, "patient": case.person, "fold": member.division.fold or None}
             for structure, values in (film["by_unit"][unit] | ratio).items():
                 cell = Cell(*where, each.label if each else NONE, structure)
-                rows.append({**cell._asdict(), **facts, **values, "distance_unit": unit})
+                tally = film.get("tallies", {}).get(structure, {})
+                rows.append({**cell._asdict(), **facts, **values, **tally, "distance_unit": unit})
     return rows
 
 
@@ -77,7 +80,9 @@ def summarise(rows: Sequence[Row], baselines: Mapping[str, str]) -> list[Row]:
         shared = {**cell._asdict(), "against": against if "difference" in paired else ""}
         metrics = [name for name in SUMMARISED if name in next(iter(films.values()))]
         table += [shared | _statistics(metric, films, paired) for metric in metrics]
-    for metric in SUMMARISED:
+        if all("true_px" in row for row in films.values()):
+            table += [shared | row for row in _lesion_statistics(films, paired)]
+    for metric in (*SUMMARISED, *OF_LESIONS):
         for kind in _PAIRED:
             tested = [row for row in table if row["metric"] == metric and row.get(f"{kind}_p")]
             adjusted = statistics.holm([row[f"{kind}_p"] for row in tested])
@@ -108,3 +113,32 @@ def _statistics(
         **result,
         "distance_unit": next(iter(films.values()))["distance_unit"],
     }
+
+
+def _lesion_statistics(
+    films: Mapping[str, Row], paired: Mapping[str, Mapping[str, Row]]
+) -> list[Row]:
+    """These are no means over films, so their p comes from the bootstrap too."""
+    patients, names = [row["patient"] for row in films.values()], lesions.FIGURES
+
+    def figures(rows: Mapping[str, Row]) -> statistics.Statistic:
+        tallies = [Tally._make(rows[name][key] for key in Tally._fields) for name in films]
+        return lambda weights: lesions.figures(weights, tallies)
+
+    own = statistics.estimate(names, figures(films), patients)
+    result = {
+        name: {"metric": name, "n": len(films), "mean": own[name].pop("value"), **own[name]}
+        for name in OF_LESIONS
+    }
+    for kind, other in paired.items():
+        if all("true_px" in other.get(name, ()) for name in films):
+            change = statistics.difference(figures(films), figures(other))
+            about = statistics.estimate(names, change, patients)
+            chances = dict(zip(names, statistics.bootstrap_p(change, patients), strict=True))
+            for name, row in result.items():
+                ends = {f"{kind}_{end}": about[name][f"ci_{end}"] for end in ("low", "high")}
+                row |= {kind: about[name]["value"], f"{kind}_p": chances[name], **ends}
+    return [
+        row | {"distance_unit": next(iter(films.values()))["distance_unit"]}
+        for row in result.values()
+    ]

@@ -26,12 +26,21 @@ logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """When things happen. A checkpoint also follows every validation."""
+    """When things happen. A checkpoint also follows every validation.
+
+    Attributes:
+        patience: training ends this many steps after the best model's; with 0, only at `steps`.
+    """
 
     steps: int
     log_every: int
     validate_every: int
     checkpoint_seconds: float
+    patience: int = 0
+
+    def is_over(self, progress: Progress) -> bool:
+        idle = progress.step - progress.best_step
+        return progress.step == self.steps or 0 < self.patience <= idle
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +68,7 @@ def train(job: Job, workdir: Path) -> Progress:
     with contextlib.closing(Checkpoints(workdir / "checkpoints")) as checkpoints:
         restored = checkpoints.restore(job.initial)
         state, progress = restored or (job.initial, Progress())
-        if progress.step == job.plan.steps:
+        if job.plan.is_over(progress):
             logger.info("Training is complete already.")
             return progress
         if restored:
@@ -108,7 +117,14 @@ def _run(
             _require_finite(on_host, step, progress.step)
             if validating:
                 score = _validate(job, state, step, log)
-                if score is None or progress.best_score is None or score >= progress.best_score:
+                best = progress.best_score
+                # Of equals the later is kept, unless that would put off stopping for ever.
+                if (
+                    score is None
+                    or best is None
+                    or score > best
+                    or (score == best and not plan.patience)
+                ):
                     progress = progress._replace(best_step=step, best_score=score)
                     job.keep(on_host.variables)
             progress = progress._replace(step=step, seconds=time.monotonic() - began)
@@ -117,6 +133,9 @@ def _run(
             if signals:
                 message = f"Stopped and saved at step {step}. Run the same command to resume."
                 raise Interrupted(message, signals[0])
+            if plan.is_over(progress) and step < plan.steps:
+                logger.info("Stopping early: no model since step %d is better.", progress.best_step)
+                break
     return progress
 
 

@@ -86,6 +86,11 @@ def balanced_softmax(
     return -(weight * likelihood).mean((1, 2))
 
 
+def absolute_error(outputs: jax.Array, targets: jax.Array, labelled: jax.Array) -> jax.Array:
+    """For outputs that are pictures, and no logits."""
+    return _mean_of_labelled(jnp.abs(outputs - targets).mean((2, 3)), labelled)
+
+
 def append_unions(outputs: jax.Array, structures: Structures) -> jax.Array:
     """Adds a channel for each union: the larger of its sides, whether logits or masks."""
     unions = [

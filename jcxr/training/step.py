@@ -10,7 +10,7 @@ from jax import lax
 
 from jcxr.data.batch import Batch
 from jcxr.models.layers import Layers
-from jcxr.models.network import Network, Variables
+from jcxr.models.network import IMAGE, Network, Variables
 from jcxr.training.devices import AXIS, film_weights
 from jcxr.training.task import Task
 
@@ -42,6 +42,8 @@ def train_step(
     """
     parts, here = batch.image.shape[:2]
     weights = film_weights(films, here)
+    if weights is not None:  # A loss that pools the batch must not see the copies.
+        batch = batch._replace(labelled=batch.labelled & (weights > 0)[:, None])
     module = network.module(Layers(train=True, dtype=dtype, axis_name=AXIS, weights=weights))
 
     def objective(params: Any, batch_stats: Any, part: Batch) -> tuple[jax.Array, Any]:
@@ -53,7 +55,7 @@ def train_step(
     def accumulate(carry: tuple[Any, Any], part: Batch) -> tuple[tuple[Any, Any], jax.Array]:
         total, stats = carry
         (loss, stats), grads = jax.value_and_grad(objective, has_aux=True)(
-            state.params, stats, part.changed()
+            state.params, stats, part.changed(pictures=network.activation == IMAGE)
         )
         return (optax.tree.add(total, grads), stats), loss
 

@@ -10,15 +10,25 @@ import jax.numpy as jnp
 
 from jcxr.data.batch import Batch
 from jcxr.evaluation.overlap import overlap
-from jcxr.models.network import Network, channels_first
+from jcxr.imaging.structures import is_lesion
+from jcxr.models.network import IMAGE, Network, channels_first
 from jcxr.training import losses
+from jcxr.training.lesion_losses import dice, focal_tversky, iou, pooled
 
-# Each loss, after the activation that reads the logits that it trains.
-LOSSES: dict[str, tuple[str, Callable[..., jax.Array]]] = {
+Criterion = Callable[..., jax.Array]
+
+# Each loss, after the activation that reads the outputs that it trains.
+LOSSES: dict[str, tuple[str, Criterion]] = {
     "dice": ("sigmoid", losses.dice),
     "sigmoid_dice": ("sigmoid", losses.sigmoid_dice),
     "sigmoid_dice_width": ("sigmoid", losses.sigmoid_dice_width),
     "balanced_softmax": ("softmax", losses.balanced_softmax),
+    "cross_entropy": ("softmax", functools.partial(pooled, entropy=1)),
+    "dice_cross_entropy": ("softmax", functools.partial(pooled, overlaps=[dice], entropy=5)),
+    "focal_tversky": ("softmax", functools.partial(pooled, overlaps=[focal_tversky])),
+    "dice_focal_tversky": ("softmax", functools.partial(pooled, overlaps=[dice, focal_tversky])),
+    "iou_focal_tversky": ("softmax", functools.partial(pooled, overlaps=[iou, focal_tversky])),
+    "absolute_error": (IMAGE, losses.absolute_error),
 }
 
 
@@ -29,45 +39,74 @@ class Task(Protocol):
     def metrics(self, outputs: jax.Array, batch: Batch) -> dict[str, jax.Array]:
         """Values for each example, NaN where they do not apply."""
 
-    def score(self, means: dict[str, float]) -> float:
-        """One number, higher for a better model, from the mean `metrics` and mean "loss"."""
+    def summary(self, means: dict[str, float]) -> dict[str, float]:
+        """What to log, with a "score" that is higher for a better model, from mean `metrics`."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Segmentation:
+class _Supervised:
     network: Network
-    criterion: Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
+    criterion: Criterion
 
     def loss(self, outputs: jax.Array, batch: Batch) -> jax.Array:
         return self.criterion(
             channels_first(outputs), batch.masks / jnp.float32(255), batch.labelled
         )
 
+
+class Segmentation(_Supervised):
+    """A lesion's Dice is pooled over the films, since one stray pixel would give a film a 0."""
+
     def metrics(self, outputs: jax.Array, batch: Batch) -> dict[str, jax.Array]:
-        structures = self.network.structures
+        structures, truth = self.network.structures, batch.masks > 127
         masks = self.network.margins(self.network.probabilities(outputs)) > 0
         masks = losses.append_unions(masks, structures)
-        dice = jax.vmap(jax.vmap(overlap))(masks, batch.masks > 127)["dice"]
-        dice = jnp.where(batch.labelled, dice, jnp.nan)
-        return {f"dice/{name}": dice[:, i] for i, name in enumerate(structures.supervised)}
+        each = {
+            "dice": jax.vmap(jax.vmap(overlap))(masks, truth)["dice"],
+            "hit": 2 * (masks & truth).sum((2, 3)),
+            "marked": masks.sum((2, 3)),
+            "true": truth.sum((2, 3)),
+        }
+        return {
+            f"{kind}/{name}": jnp.where(batch.labelled[:, i], each[kind][:, i], jnp.nan)
+            for i, name in enumerate(structures.supervised)
+            for kind in (("hit", "marked", "true") if is_lesion(name) else ("dice",))
+        }
 
-    def score(self, means: dict[str, float]) -> float:
-        dice = [value for name, value in means.items() if name.startswith("dice/")]
-        return sum(dice) / len(dice) if dice else 1.0  # Nothing to find, and nothing marked.
+    def summary(self, means: dict[str, float]) -> dict[str, float]:
+        scores = {key: value for key, value in means.items() if key.startswith("dice/")}
+        for name in self.network.structures.supervised:
+            if true := means.get(f"true/{name}"):
+                scores[f"dice/{name}"] = means[f"hit/{name}"] / (true + means[f"marked/{name}"])
+        # With nothing to find, all models tie. Or one that has learned nothing yet would win.
+        return {**scores, "score": sum(scores.values()) / len(scores) if scores else 1.0}
+
+
+class Restoration(_Supervised):
+    """The one mask of a batch is the picture that the network is to give."""
+
+    def metrics(self, outputs: jax.Array, batch: Batch) -> dict[str, jax.Array]:
+        error = jnp.square(channels_first(outputs) - batch.masks / 255).mean((1, 2, 3))
+        return {"psnr": jnp.where(batch.labelled[:, 0], -10 * jnp.log10(error + 1e-10), jnp.nan)}
+
+    def summary(self, means: dict[str, float]) -> dict[str, float]:
+        return {"psnr": means["psnr"], "score": means["psnr"]}
 
 
 def weighs_classes(loss: str) -> bool:
     return loss == "balanced_softmax"
 
 
-def segmentation(
+def make_task(
     network: Network, loss: str, training_set: Iterable[Batch], *, edge_weight: float = 0
-) -> Segmentation:
+) -> Task:
     """The task for one of `LOSSES`. `training_set` is read only if the loss weighs classes."""
+    if network.activation == IMAGE:
+        return Restoration(network, LOSSES[loss][1])
     options: dict[str, Any] = {"structures": network.structures}
     if weighs_classes(loss):
         labels = ((batch.masks / 255, batch.labelled) for batch in training_set)
         options["weights"] = losses.median_frequency_weights(labels, network.structures)
-    elif loss != "dice":
+    elif loss.startswith("sigmoid"):
         options["edge_weight"] = edge_weight
     return Segmentation(network, functools.partial(LOSSES[loss][1], **options))

@@ -65,11 +65,11 @@ class Trainer:
         return self.compile(state, batch).result()(state, self._deal(batch), np.float32(rate))
 
     def validate(self, state: State, batches: Iterable[Batch]) -> dict[str, float]:
-        """The mean of each metric over the examples that it applies to, and their "score"."""
+        """The mean "loss", and the task's summary of the examples."""
         results = [self._judge(state.variables, batch) for batch in batches]
         values = {name: np.concatenate([r[name] for r in results]) for name in results[0]}
         means = {name: float(np.nanmean(v)) for name, v in values.items() if not np.isnan(v).all()}
-        return {**means, "score": self._task.score(means)}
+        return {"loss": means["loss"], **self._task.summary(means)}
 
     def _judge(self, variables: Variables, batch: Batch) -> dict[str, np.ndarray]:
         dealt = jax.tree.map(lambda x: x[0], deal(batch, 1, len(self._devices)))

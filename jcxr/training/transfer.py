@@ -4,7 +4,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jcxr.errors import InputError
-from jcxr.inference.model_file import Model
+from jcxr.inference.model import Model
 from jcxr.models.network import Network, Variables, is_head
 
 

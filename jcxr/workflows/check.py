@@ -4,11 +4,15 @@ import collections
 from collections.abc import Sequence
 from pathlib import Path
 
-from jcxr.data.case import SPLITS
+from jcxr.data.case import SPLITS, Case
 from jcxr.data.folder import list_datasets
+from jcxr.data.records import read_target
 from jcxr.data.splits import split_cases
 from jcxr.data.survey import survey
+from jcxr.errors import InputError
 from jcxr.imaging.structures import in_order
+from jcxr.io.reader import read
+from jcxr.parallel import map_films
 from jcxr.reporting.text import columns
 from jcxr.workflows.outcome import Outcome
 
@@ -18,8 +22,11 @@ def check(folders: Sequence[Path], seed: int = 0) -> Outcome:
     cases = list_datasets(folders, faults)
     drawn = any(case.split is None for case in cases)
     cases = split_cases(cases, survey(cases, faults), seed, faults)
+    if not faults:
+        for fault in map_films(_target_fault, [case for case in cases if case.target], "Reading"):
+            faults += [fault] if fault else []
     names = in_order(name for case in cases for name in case.masks)
-    if not names:
+    if not names and not any(case.target for case in cases):
         faults.append(f"{folders[0]} has no masks. Put them in masks/<structure>/<id>.png.")
     counted = {
         "films": cases,
@@ -27,6 +34,8 @@ def check(folders: Sequence[Path], seed: int = 0) -> Outcome:
         "reference CTRs": [case for case in cases if case.ctr],
         **{f"{name} masks": [case for case in cases if name in case.masks] for name in names},
     }
+    if pairs := [case for case in cases if case.target]:
+        counted["targets"] = pairs
     rows = [["", *SPLITS]]
     for label, some in counted.items():
         counts = collections.Counter(case.split for case in some)
@@ -36,3 +45,11 @@ def check(folders: Sequence[Path], seed: int = 0) -> Outcome:
         lines.append(f"With no split column, patients are split from the seed ({seed}).")
     lines.append(f"Faults: {len(faults)}." if faults else "No faults.")
     return Outcome("\n".join(lines), faults)
+
+
+def _target_fault(case: Case) -> str:
+    try:
+        read_target(case, read(str(case.image)))
+    except InputError as error:
+        return str(error)
+    return ""

@@ -9,7 +9,7 @@ from jcxr.data.folder import refuse
 from jcxr.data.splits import split_cases
 from jcxr.data.survey import Identity, survey
 from jcxr.errors import InputError, suggest
-from jcxr.imaging.structures import Structures, canonical, in_order
+from jcxr.imaging.structures import TARGET, Structures, canonical, in_order
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +34,8 @@ def choose_structures(
         names: the structures to train, or none for all that the cases label.
         learned: what the starting model outputs, so that a union's label is enough to tune it.
     """
+    if any(TARGET in case.masks for case in cases):
+        return Structures((TARGET,))
     offered = in_order(name for case in cases for name in case.labelled)
     if not offered:
         raise InputError(

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from jcxr.data.folder import sound_datasets
 from jcxr.errors import InputError
-from jcxr.inference.model_file import Model, read_model, to_bytes
+from jcxr.inference.model import Model
+from jcxr.inference.model_file import read_model, read_network, to_bytes
 from jcxr.inference.shapes import Shapes, learn_shapes
 from jcxr.io.files import write_bytes
 from jcxr.workflows.outcome import Outcome
@@ -21,17 +22,21 @@ def export(model: str | Path, file: Path, shape_data: Sequence[Path] | None = No
         encode = to_bytes
     else:
         raise InputError(f"jcxr cannot write {file}. End the file's name in .safetensors or .onnx.")
-    source = read_model(model)
-    if shape_data is not None:
-        shapes = _learn(source, shape_data) if shape_data else {}
-        source = dataclasses.replace(source, shapes=shapes)
+    source = read_network(model) if shape_data else read_model(model)
+    shapes: Shapes = {}
+    if isinstance(source, Model):
+        if shape_data is not None:
+            source = dataclasses.replace(
+                source, shapes=_learn(source, shape_data) if shape_data else {}
+            )
+        shapes = source.shapes
     content = encode(source)
     if file.exists() and file.read_bytes() != content:
         raise InputError(
             f"{file} exists and holds something else. Remove it, or choose a new name."
         )
     write_bytes(file, content)
-    held = f", with shapes of {', '.join(source.shapes)}" if source.shapes else ""
+    held = f", with shapes of {', '.join(shapes)}" if shapes else ""
     return Outcome(f"Wrote {file} ({len(content) / 1e6:.1f} MB){held}.")
 
 

@@ -1,19 +1,28 @@
 """All that `predict` writes of one film."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jcxr.evaluation.ctr import ENLARGED
-from jcxr.imaging.structures import Structures
-from jcxr.inference.segmenter import Prediction
+from jcxr.evaluation.zones import ZONES
+from jcxr.imaging.structures import Structures, is_lesion
+from jcxr.inference.prediction import Lesions, Prediction
 from jcxr.io.film import Film
-from jcxr.io.masks import write_mask
+from jcxr.io.masks import write_greys, write_mask
 
 COLUMNS = (
     *("id", "status", "ctr", "message", "heart_width_px", "chest_width_px", "view", "file"),
     *("enlarged", "quality", "heart_width_mm", "chest_width_mm", "spacing_source"),
 )
+
+
+def columns(structures: Sequence[str]) -> list[str]:
+    facts = ("found", "score", *ZONES)
+    return [*COLUMNS, *(f"{n}_{fact}" for n in structures if is_lesion(n) for fact in facts)]
 
 
 def describe(film: Film, prediction: Prediction) -> dict[str, Any]:
@@ -22,8 +31,13 @@ def describe(film: Film, prediction: Prediction) -> dict[str, Any]:
         "status": "flagged" if prediction.flags else "ok",
         "message": " ".join(prediction.flags + prediction.notes),
         "view": film.view,
-        "quality": round(prediction.quality, 4),
     }
+    if prediction.masks:
+        row["quality"] = round(prediction.quality, 4)
+    for name, lesions in _known(prediction).items():
+        row[f"{name}_found"] = "yes" if prediction.masks[name].any() else "no"
+        figures = {"score": lesions.score, **lesions.shares}
+        row |= {f"{name}_{key}": round(value, 6) for key, value in figures.items()}
     if not (measured := prediction.measurement):
         return row
     enlarged = "yes" if measured.ctr > ENLARGED else "no"
@@ -37,12 +51,26 @@ def describe(film: Film, prediction: Prediction) -> dict[str, Any]:
     return row
 
 
-def write_masks(out: Path, name: str, prediction: Prediction) -> list[str]:
+def _known(prediction: Prediction) -> dict[str, Lesions]:
+    """A flagged film may show a lesion, but is never said to be free of one."""
+    found = prediction.lesions.items()
+    return {k: v for k, v in found if not prediction.flags or prediction.masks[k].any()}
+
+
+def write_pictures(out: Path, name: str, prediction: Prediction) -> list[str]:
     """Returns the files' paths below `out`, as `write_dicom` does."""
-    files = {f"masks/{structure}/{name}.png": mask for structure, mask in prediction.masks.items()}
-    for file, mask in files.items():
-        write_mask(out / file, mask)
-    return list(files)
+    files, known = [], _known(prediction)
+    for structure, mask in prediction.masks.items():
+        if structure in known or not is_lesion(structure):
+            files.append(f"masks/{structure}/{name}.png")
+            write_mask(out / files[-1], mask)
+    for structure, lesions in known.items():
+        files.append(f"heat/{structure}/{name}.png")
+        write_greys(out / files[-1], lesions.heat)
+    if prediction.suppressed is not None:
+        files.append(f"suppressed/{name}.png")
+        write_greys(out / files[-1], prediction.suppressed, np.uint16)
+    return files
 
 
 def write_dicom(out: Path, name: str, film: Film, prediction: Prediction) -> list[str]:
@@ -68,8 +96,11 @@ def write_dicom(out: Path, name: str, film: Film, prediction: Prediction) -> lis
 
 def remove(out: Path, name: str) -> None:
     """Or a film that fails now would keep what an earlier call wrote."""
-    masks = [folder / f"{name}.png" for folder in out.glob("masks/*/")]
-    for path in (*masks, *(out / file for file in _dicom_files(name))):
+    folders = [*out.glob("masks/*/"), *out.glob("heat/*/"), out / "suppressed"]
+    for path in (
+        *(folder / f"{name}.png" for folder in folders),
+        *(out / file for file in _dicom_files(name)),
+    ):
         with contextlib.suppress(OSError):
             path.unlink()
 

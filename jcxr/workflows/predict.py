@@ -11,13 +11,13 @@ from pathlib import Path
 from jcxr.errors import InputError
 from jcxr.inference.loading import load
 from jcxr.inference.locations import DEFAULT, locate
-from jcxr.inference.segmenter import Prediction
+from jcxr.inference.prediction import Prediction
 from jcxr.io.files import file_state, write_text
 from jcxr.io.film import Film
 from jcxr.io.reader import is_dicom, read
 from jcxr.io.tables import as_cell, read_table, write_table
 from jcxr.parallel import map_films
-from jcxr.reporting import overlays, report
+from jcxr.reporting import overlays, report, text
 from jcxr.workflows import film_outputs, journal
 from jcxr.workflows.inputs import OUTPUT_FOLDERS, find_inputs, listed_views
 from jcxr.workflows.journal import Entry
@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 _PICTURES = {"ok": 48, "flagged": 200}
 _SYNTHETIC = "The model was trained on synthetic phantoms alone."
+_SIMULATED = "The model was trained on simulated bones alone."
 # No other film could be written either.
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
 
@@ -60,9 +61,11 @@ def predict(
         logger.info("%d of %d films are done already.", len(entries), len(inputs))
     batch.drawn.update(entry.row["status"] for entry in entries.values() if entry.picture)
 
+    columns = [*film_outputs.columns(batch.segmenter.structures), *batch.tags]
+
     def write_results() -> list[dict]:
         rows = [entries[k].row if k in entries else {"id": k, "file": inputs[k]} for k in inputs]
-        write_table(out / "results.csv", [*film_outputs.COLUMNS, *batch.tags], rows)
+        write_table(out / "results.csv", columns, rows)
         return rows
 
     write_results()  # Claims the folder, so that the same command is accepted after a kill.
@@ -75,16 +78,14 @@ def predict(
                     record(entry)
     finally:
         rows = write_results()
-    segmenter = batch.segmenter
+    structures = batch.segmenter.structures
     pictures = {name: entry.picture for name, entry in entries.items() if entry.picture}
-    page = report.prediction_page(
-        rows, pictures, segmenter.structures, synthetic=segmenter.synthetic
-    )
+    page = report.prediction_page(rows, pictures, structures, caveat=batch.caveat)
     write_text(out / "report.html", page)
-    lines = [_SYNTHETIC] if segmenter.synthetic else []
+    lines = [batch.caveat]
     if len(rows) == 1 and rows[0]["status"] != "failed":
-        ratio = f"CTR {rows[0]['ctr']:.3f}. " if "ctr" in rows[0] else ""
-        lines.append((ratio + rows[0]["message"].removesuffix(_SYNTHETIC)).strip())
+        message = rows[0]["message"].removesuffix(batch.caveat)
+        lines.append(f"{text.findings(rows[0], structures)} {message}".strip())
     counts = collections.Counter(row["status"] for row in rows)
     tally = ", ".join(f"{counts[status]} {status}" for status in ("ok", "flagged", "failed"))
     lines.append(f"{tally}. Report: {out / 'report.html'}")
@@ -110,6 +111,8 @@ class _Batch:
 
             self.tags = keywords(options.tags)
         self.segmenter = load(model)
+        caveat = _SYNTHETIC if self.segmenter.structures else _SIMULATED
+        self.caveat = caveat if self.segmenter.synthetic else ""
         self.drawn = collections.Counter[str]()
         self._job = hashlib.sha256(locate(model).read_bytes()).hexdigest(), options
 
@@ -152,11 +155,11 @@ class _Batch:
         view = film.view or self._views.get(file) or self._options.view
         film = dataclasses.replace(film, view=view)
         prediction = self.segmenter.predict(film)
-        if self.segmenter.synthetic:
-            prediction = dataclasses.replace(prediction, notes=(*prediction.notes, _SYNTHETIC))
+        if self.caveat:
+            prediction = dataclasses.replace(prediction, notes=(*prediction.notes, self.caveat))
         row = entry.row | film_outputs.describe(film, prediction)
-        outputs = film_outputs.write_masks(self._out, name, prediction)
-        if self._options.dicom and not prediction.flags:
+        outputs = film_outputs.write_pictures(self._out, name, prediction)
+        if self._options.dicom and prediction.masks and not prediction.flags:
             if is_dicom(file):
                 outputs += film_outputs.write_dicom(self._out, name, film, prediction)
             else:
@@ -166,14 +169,18 @@ class _Batch:
     def _picture(self, status: str, film: Film, prediction: Prediction) -> str | None:
         if not self._options.pictures or self.drawn[status] >= _PICTURES[status]:
             return None
-        return overlays.outlines(film, prediction.masks, prediction.measurement)
+        if prediction.suppressed is not None:
+            return overlays.side_by_side([film.pixels, prediction.suppressed])
+        return overlays.outlines(
+            film, prediction.masks, prediction.measurement, heat=prediction.heat
+        )
 
 
 def _check_out(out: Path, inputs: Mapping[str, str]) -> None:
     """Predictions may replace earlier ones for the same films, and nothing else."""
 
-    def as_read(text: str) -> str:
-        return as_cell(text).encode(errors="backslashreplace").decode().strip()
+    def as_read(cell: str) -> str:
+        return as_cell(cell).encode(errors="backslashreplace").decode().strip()
 
     table, ours = out / "results.csv", (*OUTPUT_FOLDERS, "report.html")
     if table.is_file() and table.read_bytes().startswith(b"id,status,ctr,"):

@@ -14,11 +14,11 @@ from ml_collections import ConfigDict
 from jcxr.data import pipeline
 from jcxr.data.augmentation import AUGMENTATIONS, Augmentation
 from jcxr.data.batch import Batch
-from jcxr.data.cache import Record
 from jcxr.data.case import at_most
+from jcxr.data.records import Record
 from jcxr.errors import InputError
 from jcxr.imaging.structures import Structures
-from jcxr.inference.model_file import Model
+from jcxr.inference.model import Model
 from jcxr.models.encoders import imagenet
 from jcxr.models.network import Network, Variables
 from jcxr.training import task, transfer
@@ -63,6 +63,8 @@ class Recipe:
             **{field.name: config.augment[field.name] for field in dataclasses.fields(kind)}
         )
         self._variables = fresh = network.initial_variables(config.seed, config.data.size)
+        if config.train.prior:
+            network.expect(config.train.prior, fresh)
         if isinstance(start, Model):
             self._variables = transfer.transfer(start, network, fresh)
         elif start:
@@ -102,7 +104,7 @@ class Recipe:
         )
         trainer = Trainer(
             network,
-            task.segmentation(
+            task.make_task(
                 network, config.loss, training_set, edge_weight=config.train.edge_weight
             ),
             optimiser,
@@ -131,5 +133,7 @@ def make_plan(config: ConfigDict, films: int, variants: int) -> Plan:
     shown = config.epochs * films * variants or 1000 * math.sqrt(max(films, 50))
     steps = config.steps or math.ceil(shown / config.batch_size)
     validations = _VALIDATIONS if config.validation_films else 1
-    validate_every = config.validate_every or max(math.ceil(steps / validations), 10)
-    return Plan(steps, config.log_every, validate_every, config.checkpoint_seconds)
+    if config.patience and config.epochs and not config.steps:
+        validations = config.epochs
+    every = config.validate_every or max(math.ceil(steps / validations), 10)
+    return Plan(steps, config.log_every, every, config.checkpoint_seconds, config.patience * every)

@@ -16,6 +16,7 @@ from jcxr.io.files import write_json, write_text
 
 FORMAT = 1
 RECORD = "run.json"
+ENSEMBLE = "ensemble.json"
 CACHE = "cache"
 
 _LOCK = ".lock"
@@ -34,6 +35,15 @@ _IMPLIED = {
     "predict.average_flips": False,
     "predict.shape_model": False,
     "encoder_weights": "imagenet",
+    "structures": "",
+    "lung_model": "",
+    "bone_model": "bones",
+    "data.steps": "none",
+    "data.margin": 0.08,
+    "data.square": False,
+    "train.prior": 0.0,
+    "train.patience": 0,
+    "predict.opening": 0,
 }
 
 
@@ -110,9 +120,7 @@ def record(
         for case in cases
     }
     if not (workdir / RECORD).exists():
-        write_text(
-            workdir / _DATA, "".join(json.dumps({"id": k, **v}) + "\n" for k, v in now.items())
-        )
+        record_cases(workdir, now)
         write_json(workdir / RECORD, {"format": FORMAT, "settings": dict(settings)})
         return
     old = recorded_cases(workdir)
@@ -128,9 +136,13 @@ def record(
     _refuse(workdir, "other data", changes)
 
 
+def record_cases(folder: Path, rows: Mapping[str, Mapping[str, Any]]) -> None:
+    write_text(folder / _DATA, "".join(json.dumps({"id": k, **v}) + "\n" for k, v in rows.items()))
+
+
 def recorded_cases(workdir: Path) -> dict[str, dict[str, str]]:
-    """Each case's split, patient and digests, by id. Anything but a run folder has none."""
-    if not (workdir / RECORD).exists():
+    """Each case's split, patient and digests, by id. Only runs and ensembles have any."""
+    if not any((workdir / name).exists() for name in (RECORD, ENSEMBLE)):
         return {}
     rows = parse(workdir / _DATA, lambda text: [json.loads(line) for line in text.splitlines()])
     return {row.pop("id"): row for row in rows}

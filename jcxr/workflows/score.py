@@ -10,7 +10,7 @@ from jcxr.errors import InputError
 from jcxr.imaging.structures import Masks, and_unions, in_order, pairs, with_unions
 from jcxr.io.files import require_folder
 from jcxr.io.film import Film
-from jcxr.io.masks import read_mask
+from jcxr.io.masks import read_greys, read_mask
 from jcxr.workflows import scoring
 from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.scoring import Options
@@ -40,9 +40,10 @@ def score(predicted: Path, truth: Path, out: Path, options: Options, seed: int =
     if absent := labelled - shared:
         notes.append(f"Not predicted for any film, so not scored: {', '.join(in_order(absent))}.")
     cases = [c for c in select(cases, options.split, seed, notes) if c.labelled & shared]
+    hot = {folder.name for folder in (predicted / "heat").glob("*/")}
     failures = []
 
-    def predict(case: Case, film: Film | None, true: Masks) -> Masks:
+    def predict(case: Case, film: Film | None, true: Masks) -> tuple[Masks, Masks]:
         shape = next(iter(true.values())).shape
         masks, ours = {name: np.zeros(shape, bool) for name in given}, paths.get(case.id, {})
         for name, path in ours.items():
@@ -53,7 +54,15 @@ def score(predicted: Path, truth: Path, out: Path, options: Options, seed: int =
             except InputError as error:
                 failures.append(f"Scored as empty: {error}")
         derived = pairs(given).keys() - ours.keys()
-        return with_unions({k: v for k, v in masks.items() if k not in derived})
+        heat = {name: np.zeros(shape, np.float32) for name in given & hot}
+        for name in heat.keys() & ours.keys():
+            try:
+                greys = read_greys(path := str(predicted / "heat" / name / f"{case.id}.png"))
+                check_size(path, greys, ours[name], shape)
+                heat[name] = greys
+            except InputError as error:
+                failures.append(f"Scored as cold: {error}")
+        return with_unions({k: v for k, v in masks.items() if k not in derived}), heat
 
     results = scoring.score_cases(cases, predict, options.tolerance)
     missing = [c.id for c in cases if (c.labelled & shared) - and_unions(paths.get(c.id, {}))]

@@ -10,6 +10,7 @@ import numpy as np
 from jcxr.data.case import Case, load_case
 from jcxr.errors import InputError, suggest
 from jcxr.evaluation import scoring
+from jcxr.evaluation.lesions import Tally
 from jcxr.evaluation.scoring import DEFAULT_TOLERANCE, CaseScores
 from jcxr.imaging.structures import Masks
 from jcxr.io.files import write_json, write_text
@@ -21,9 +22,10 @@ from jcxr.reporting.gallery import Gallery
 from jcxr.reporting.text import summary_table
 from jcxr.workflows.outcome import Outcome
 
-_OTHER_WORK = ("run.json", "results.csv", "study.json")
+_OTHER_WORK = ("run.json", "results.csv", "study.json", "ensemble.json")
 
-Predictor = Callable[[Case, Film | None, Masks], Masks]
+# Gives masks, and the heat maps of any lesions among them.
+Predictor = Callable[[Case, Film | None, Masks], tuple[Masks, Masks]]
 Disturb = Callable[[Case, Film, Masks], tuple[Film, dict[str, np.ndarray]]]
 
 
@@ -34,6 +36,11 @@ class Options:
     split: str = "test"
     by: Sequence[str] = ()
     tolerance: float = DEFAULT_TOLERANCE
+
+    def columns(self, cases: Sequence[Case]) -> list[str]:
+        """`by`, and the data set if there are several."""
+        several = len({case.dataset for case in cases}) > 1
+        return list(dict.fromkeys([*self.by, *(["dataset"] if several else [])]))
 
 
 @dataclasses.dataclass
@@ -70,9 +77,11 @@ def score_cases(
             return f"Not scored: {error}"
         if disturb and film:
             film, truth = disturb(case, film, truth)
-        predicted = predict(case, film, truth)
+        predicted, heat = predict(case, film, truth)
         spacing = film.spacing_mm if film else None
-        scores = scoring.score_case(case, predicted, truth, spacing_mm=spacing, tolerance=tolerance)
+        scores = scoring.score_case(
+            case, predicted, truth, spacing_mm=spacing, tolerance=tolerance, heat=heat
+        )
         return scores, film, predicted, truth
 
     for result in map_films(attempt, cases, "Scoring"):
@@ -85,22 +94,25 @@ def score_cases(
 
 
 def write_results(
-    out: Path, results: Results, options: Options, training: report.TrainingRecord | None = None
+    out: Path,
+    results: Results,
+    options: Options,
+    training: report.TrainingRecord | None = None,
+    comparison: Sequence[Sequence[str]] = (),
 ) -> Outcome:
     scores = results.scores
-    several = len({score.case.dataset for score in scores}) > 1
-    by = list(dict.fromkeys([*options.by, *(["dataset"] if several else [])]))
     summary: dict[str, Any] = {
         "split": options.split,
         "synthetic": any(score.case.synthetic for score in scores),
         "surface_tolerance": options.tolerance,
-        **scoring.summarise(scores, by),
+        **scoring.summarise(scores, options.columns([score.case for score in scores])),
         "notes": results.notes,
         "failures": results.failures,
     }
     unit = summary["distance_unit"]
     rows = [
         {"id": score.case.id, "structure": name, **metrics, "distance_unit": unit}
+        | (score.tallies[name]._asdict() if name in score.tallies else {})
         for score in scores
         for name, metrics in score.by_unit[unit].items()
     ]
@@ -109,11 +121,14 @@ def write_results(
         for s in scores
         if s.reference_ctr is not None
     ]
-    write_table(out / "scores.csv", ["id", "structure", *scoring.METRICS, "distance_unit"], rows)
+    columns = ["id", "structure", *scoring.METRICS, "distance_unit"]
+    write_table(
+        out / "scores.csv", [*columns, *(Tally._fields if summary["lesions"] else ())], rows
+    )
     write_table(out / "ctr.csv", ["id", "ctr", "reference", "absolute_error"], ratios)
     write_json(out / "summary.json", summary)
     write_text(
         out / "report.html",
-        report.evaluation_page(summary, rows, ratios, results.gallery, training),
+        report.evaluation_page(summary, rows, ratios, results.gallery, training, comparison),
     )
     return Outcome(f"{summary_table(summary)}\nReport: {out / 'report.html'}", results.failures)

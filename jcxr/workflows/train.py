@@ -1,6 +1,7 @@
 """Train, evaluate on the test split, and report."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,23 +17,27 @@ from jcxr.config.files import split_spec
 from jcxr.data.cache import Cache
 from jcxr.data.case import SPLITS, Case
 from jcxr.data.folder import sound_datasets
+from jcxr.data.records import as_pairs, make_record
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical
 from jcxr.inference import model_file
-from jcxr.inference.loading import load
+from jcxr.inference.bones import BoneSuppressor
+from jcxr.inference.chain import Scene
+from jcxr.inference.loading import Builder, load
 from jcxr.inference.locations import NAME_IN_RUN
-from jcxr.inference.model_file import Inference, Model
+from jcxr.inference.model import Ensemble, Inference, Model
 from jcxr.inference.shapes import Shapes, learn_shapes
 from jcxr.models.encoders import imagenet
-from jcxr.models.network import Network, Variables
+from jcxr.models.network import IMAGE, Network, Variables
 from jcxr.reporting.report import TrainingRecord
 from jcxr.training import devices, loop, transfer
 from jcxr.training.logs import read_log
-from jcxr.workflows import evaluate, run_folder
+from jcxr.workflows import evaluate, helpers, run_folder
 from jcxr.workflows.dataset import Dataset, choose_structures, prepare
 from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.pairs import evaluate_pairs
 from jcxr.workflows.recipe import Recipe, make_network
-from jcxr.workflows.scoring import Options, write_results
+from jcxr.workflows.scoring import Options, Results, write_results
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +56,7 @@ def train(
     workdir = workdir or _default_workdir(spec, data)
     overrides = {**run_folder.implied_settings(workdir), **overrides}
     setup = set_up(spec, overrides, structures, init, demo=not data)
-    return run(setup, sound_datasets(data), workdir)
+    return run(setup, sound_datasets(data), workdir)[0]
 
 
 class Setup(NamedTuple):
@@ -62,6 +67,7 @@ class Setup(NamedTuple):
         start: the model, or the file of the encoder's weights, that it starts from, if any.
         settings: what its run folder records.
         split_seed: for data with no split of its own.
+        lung_model, bone_model: those that it names, or that its preprocessing needs.
     """
 
     config: ConfigDict
@@ -71,6 +77,8 @@ class Setup(NamedTuple):
     start: Model | Path | None
     settings: dict[str, Any]
     split_seed: int
+    lung_model: Model | Ensemble | None
+    bone_model: Model | None
 
 
 def set_up(
@@ -84,28 +92,38 @@ def set_up(
     """Finds what is wrong with a call before any film is read."""
     config = values.resolve(configs.load(*split_spec(spec)), overrides, demo=demo)
     chosen = devices.choose(config.train.batch_size // config.train.accumulate)
-    donor = model_file.read_model(init) if init else None
+    donor = model_file.read_network(init) if init else None
     outline = make_network(config, Structures(("lungs",)))
+    lungs, bones = helpers.read(Preprocessing(**config.data), config.lung_model, config.bone_model)
     if donor:
         transfer.check_fits(donor, outline, config.data.size)
     start = donor or imagenet.find(outline.encoder, config.encoder_weights)
     settings = _settings(config, structures, donor, demo=demo)
-    return Setup(config, outline, structures, chosen, start, settings, config.seed)
+    for name, helper in (("lung model", lungs), ("bone model", bones)):
+        settings |= {name: model_file.digest(helper)} if helper else {}
+    structures = structures or config.structures.replace(",", " ").split()
+    return Setup(config, outline, structures, chosen, start, settings, config.seed, lungs, bones)
 
 
-def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Outcome:
-    """Trains on `cases`, or with none, on phantoms."""
-    config, outline, structures, chosen, start, settings, seed = setup
+def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> tuple[Outcome, Results | None]:
+    """Trains on `cases`, or with none, on phantoms. Gives its masks' scores too."""
+    config, outline, structures, chosen, start, settings, seed, lungs, bones = setup
     donor = start if isinstance(start, Model) else None
     with run_folder.claim(workdir):
         run_folder.check_settings(workdir, settings)
         preprocessing = Preprocessing(**config.data)
-        cases = cases or sound_datasets([_phantoms(config, workdir)])
+        cases = cases or sound_datasets([_phantoms(config, workdir, "lesion" in structures)])
+        cases = as_pairs(cases) if outline.activation == IMAGE else cases
         learned = donor.network.structures.names if donor else ()
         outputs = choose_structures(cases, structures, learned)
         network = dataclasses.replace(outline, structures=outputs)
         recipe = Recipe(config, network, chosen, start)
-        cache = Cache(workdir / run_folder.CACHE, preprocessing, outputs)
+        lungs = lungs or helpers.implied_lung_model(outputs)
+        chain = Builder().chain(preprocessing, lungs, bones)
+        make = functools.partial(
+            make_record, view=lambda f: chain.view(Scene(f)), structures=outputs
+        )
+        cache = Cache(workdir / run_folder.CACHE, make, (run_folder.deciding(settings), outputs))
         dataset = prepare(cases, outputs, cache, seed=seed, learned=learned)
         run_folder.record(workdir, settings, dataset.cases, dataset.identities)
         synthetic = all(case.synthetic for case in dataset.split("train"))
@@ -117,7 +135,8 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Outcome:
 
         def keep(variables: Variables) -> None:
             inference = Inference(**after)
-            model = Model(network, variables, preprocessing, inference, synthetic, seed, shapes)
+            facts = synthetic, seed, shapes, lungs, bones
+            model = Model(network, variables, preprocessing, inference, *facts)
             model_file.write_model(workdir / NAME_IN_RUN, model)
 
         job = recipe.job(dataset, keep)
@@ -152,7 +171,7 @@ def _settings(
     }
 
 
-def _phantoms(config: ConfigDict, workdir: Path) -> Path:
+def _phantoms(config: ConfigDict, workdir: Path, lesions: bool) -> Path:
     logger.info(
         "No --data: this is a short demonstration on %d synthetic phantoms, with a small network "
         "at %d pixels. Its model is not meant for real films.",
@@ -163,7 +182,7 @@ def _phantoms(config: ConfigDict, workdir: Path) -> Path:
     if not folder.exists():
         from jcxr.data.phantoms.dataset import write_phantoms  # Real data need not wait for it.
 
-        write_phantoms(folder, config.demo.phantoms, seed=config.seed)
+        write_phantoms(folder, config.demo.phantoms, seed=config.seed, lesions=lesions)
     return folder
 
 
@@ -175,10 +194,16 @@ def _describe(dataset: Dataset) -> str:
     return f"{', '.join(dataset.structures.names)}: {films} films{rest}."
 
 
-def _test(workdir: Path, dataset: Dataset, training: TrainingRecord) -> Outcome:
+def _test(
+    workdir: Path, dataset: Dataset, training: TrainingRecord
+) -> tuple[Outcome, Results | None]:
     split = next(split for split in reversed(SPLITS) if dataset.split(split))
     cases, options = [case for case in dataset.cases if case.split == split], Options(split)
-    results = evaluate.run_segmenter(load(workdir), cases, options)
-    if split != "test":
-        results.notes.append(f"The data has no test films. Scores on {split} flatter the model.")
-    return write_results(workdir, results, options, training)
+    notes = [f"The data has no test films. Scores on {split} flatter the model."] * (
+        split != "test"
+    )
+    if isinstance(model := load(workdir), BoneSuppressor):
+        return evaluate_pairs(model, cases, workdir, options, notes, training), None
+    results = evaluate.run_segmenter(model, cases, options)
+    results.notes += notes
+    return write_results(workdir, results, options, training), results

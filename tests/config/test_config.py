@@ -48,6 +48,21 @@ def test_the_paper_preset_has_the_papers_values(name, width):
             },
         ),
         (
+            "tb_lesions",
+            {
+                "structures": "infiltration,opacity",
+                "data.size": 512,
+                "augment.name": "eightfold",
+                "augment.degrees": 10,
+                "optimiser.learning_rate": 0.0001,
+                "train.batch_size": 8,
+                "train.epochs": 50,
+                "train.patience": 10,
+                "predict.opening": 25,
+            },
+        ),
+        ("bone_suppression", {"model.blocks": 16, "model.width": 64, "model.fold": 1}),
+        (
             "pdnet",
             {
                 "data.size": 128,
@@ -62,6 +77,11 @@ def test_the_paper_preset_has_the_papers_values(name, width):
 )
 def test_so_have_the_other_papers(name, stated):
     assert flatten(resolve(load(name, "paper"), {}, demo=False)).items() >= stated.items()
+
+
+def test_patience_counts_epochs_if_the_run_does():
+    plan = make_plan(resolve(load("tb_lesions", "paper"), {}, demo=False).train, 110, 8)
+    assert (plan.steps, plan.validate_every, plan.patience) == (5500, 110, 1100)
 
 
 def test_flags_are_typed_and_win_over_the_demonstration():

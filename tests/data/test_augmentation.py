@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from jcxr.data.augmentation import RandomChanges, TranslateAndFlip
-from jcxr.data.cache import Record
+from jcxr.data.augmentation import Eightfold, RandomChanges, TranslateAndFlip
 from jcxr.data.changes import apply
+from jcxr.data.records import Record
 from tests.support import box, chest, picture
 
 LUNG = box(40, 55, 58, 66, (100, 100))
@@ -96,3 +96,14 @@ def test_a_decoy_has_no_heart_and_says_nothing_of_lungs():
         assert (image.shape, image.dtype) == ((32, 32), np.float32)
         assert np.abs(image - record.image).mean() > 0.05
         assert {name: mask.any() for name, mask in masks.items()} == {"heart": False}
+
+
+def test_the_eightfold_schedule_has_every_choice_of_flip_turn_and_shift():
+    record, seen = Record(np.eye(32, dtype=np.float32), {"left_lung": np.eye(32)}), set()
+    for variant in range(Eightfold.variants):
+        shown, changes = Eightfold(10, 0.1)(record, variant, np.random.default_rng(1))
+        rows = changes.sources[0]
+        turned, moved = abs(rows[0, 0] - rows[0, -1]) > 1e-3, abs(rows.mean() - 15.5) > 1e-3
+        seen.add(("right_lung" in shown.masks, turned, moved))
+        assert (changes.gamma, changes.gain, np.abs(changes.shade).max()) == (1, 1, 0)
+    assert len(seen) == 8

@@ -1,13 +1,19 @@
 import numpy as np
 import pytest
 
-from jcxr.data import cache
+from jcxr.data import cache, records
 from jcxr.data.folder import list_datasets
-from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
 from tests.support import box, make_dataset, picture, save
 
 WANTED = Structures(("lungs", "heart"))
+
+
+def store_in(folder, wanted=WANTED):
+    def make(case):
+        return records.make_record(case, lambda film: (np.s_[:, :], film.pixels), wanted)
+
+    return cache.Cache(folder, make, wanted)
 
 
 @pytest.fixture
@@ -16,9 +22,9 @@ def case(tmp_path):
 
 
 def test_a_case_is_decoded_once(case, tmp_path, monkeypatch):
-    identity = cache.Cache(tmp_path, Preprocessing(32), WANTED).add(case)
-    monkeypatch.delattr(cache, "inspect")
-    later = cache.Cache(tmp_path, Preprocessing(32), WANTED)
+    identity = store_in(tmp_path).add(case)
+    monkeypatch.delattr(records, "inspect")
+    later = store_in(tmp_path)
     assert later.add(case).film == identity.film
     image, masks = later.get(case)
     np.testing.assert_allclose(image, picture((0, 0)) / 255, atol=5e-4)
@@ -27,7 +33,7 @@ def test_a_case_is_decoded_once(case, tmp_path, monkeypatch):
 
 
 def test_a_changed_file_or_a_damaged_entry_is_decoded_again(case, tmp_path):
-    store = cache.Cache(tmp_path / "cache", Preprocessing(32), WANTED)
+    store = store_in(tmp_path / "cache")
     before = store.add(case)
     entry = next(tmp_path.glob("cache/*/*"))
     whole = entry.read_bytes()
@@ -42,6 +48,6 @@ def test_a_changed_file_or_a_damaged_entry_is_decoded_again(case, tmp_path):
 
 
 def test_only_wanted_masks_and_their_mirror_images_are_kept(case, tmp_path):
-    store = cache.Cache(tmp_path, Preprocessing(32), Structures(("left_lung",)))
+    store = store_in(tmp_path, Structures(("left_lung",)))
     store.add(case)
     assert set(store.get(case).masks) == {"left_lung", "right_lung"}

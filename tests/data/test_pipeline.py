@@ -5,7 +5,7 @@ import numpy as np
 
 from jcxr.data import pipeline
 from jcxr.data.batch import as_example
-from jcxr.data.cache import Record
+from jcxr.data.records import Record
 from jcxr.imaging.structures import Structures
 
 SIDES = Structures(("left_lung", "right_lung", "heart"))

@@ -4,7 +4,7 @@ import pytest
 from jcxr.imaging import geometry
 from jcxr.imaging.contrast import stretch
 from jcxr.imaging.morphology import without_specks
-from jcxr.imaging.preprocessing import Preprocessing
+from jcxr.imaging.preprocessing import Preprocessing, undo
 from jcxr.imaging.structures import Structures, canonical, mirrored, with_unions
 from tests.support import box, chest, picture
 
@@ -15,9 +15,7 @@ def test_a_mask_comes_back_to_its_place_on_the_film(shape):
     mask = (x - 0.35) ** 2 + (y - 0.6) ** 2 < 0.06
     preprocessing = Preprocessing(128)
     region = preprocessing.region(mask)
-    back = (
-        preprocessing.undo(preprocessing.mask(mask, region) / np.float32(255), region, shape) > 0.5
-    )
+    back = undo(geometry.coverage(mask, (128, 128)) / np.float32(255), region, shape) > 0.5
     assert (back != mask).sum() < 0.005 * mask.sum()
     np.testing.assert_allclose(np.argwhere(back).mean(0), np.argwhere(mask).mean(0), atol=0.1)
 

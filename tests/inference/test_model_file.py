@@ -6,13 +6,16 @@ import pytest
 import safetensors.numpy
 
 import jcxr
+from jcxr.inference.chain import Scene
+from jcxr.inference.segmenter import Pose
 
 
 def test_an_exported_file_predicts_as_its_run_does(run, phantoms, tmp_path, jcxr_cli):
     file = tmp_path / "model.safetensors"
     assert jcxr_cli("export", run, file).status == 0
     film = jcxr.read(phantoms / "images" / "synthetic_0001.png")
-    assert (jcxr.load(file).probabilities(film) == jcxr.load(run).probabilities(film)).all()
+    ours, theirs = (jcxr.load(model).infer(Scene(film), Pose()) for model in (file, run))
+    assert (ours == theirs).all()
 
 
 def test_export_overwrites_nothing(run, tmp_path, jcxr_cli):
@@ -31,6 +34,9 @@ def test_export_overwrites_nothing(run, tmp_path, jcxr_cli):
         ({"options": {"depth": 5}}, "damaged"),
         ({"structures": ["a", "b", "../c"]}, "is a path"),
         ({"preprocessing": {"size": 10**6}}, "out of range"),
+        ({"preprocessing": {"size": 32, "steps": "R"}}, "lacks its lung model"),
+        ({"lung_model": 0}, "damaged"),
+        ({"members": [], "method": "mean"}, "damaged"),
     ],
 )
 def test_a_description_that_is_not_true_is_refused(change, message, run, tmp_path):

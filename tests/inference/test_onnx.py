@@ -9,7 +9,9 @@ import pytest
 from PIL import Image
 
 import jcxr
+from jcxr.inference.chain import Scene
 from jcxr.inference.onnx import export
+from jcxr.inference.segmenter import Pose
 
 
 def follow_the_instructions(path, films):
@@ -29,7 +31,7 @@ def follow_the_instructions(path, films):
 def test_onnxruntime_gives_the_same_probabilities(kind, run, phantoms, tmp_path, jcxr_cli):
     source = "default" if kind == "default" else run
     if kind == "softmax":
-        model = jcxr.load(run).model
+        model = jcxr.inference.model_file.read_model(run)
         network = dataclasses.replace(model.network, activation="softmax")
         model = dataclasses.replace(
             model, network=network, variables=network.initial_variables(0, 32)
@@ -41,7 +43,7 @@ def test_onnxruntime_gives_the_same_probabilities(kind, run, phantoms, tmp_path,
     films = [jcxr.read(path).pixels for path in sorted((phantoms / "images").iterdir())[:3]]
     names, theirs = follow_the_instructions(tmp_path / "m.onnx", films)
     segmenter = jcxr.load(source)
-    ours = [segmenter.infer(segmenter.preprocessing.image(film, np.s_[:, :])) for film in films]
+    ours = [segmenter.infer(Scene(jcxr.Film(film)), Pose()) for film in films]
     assert tuple(names) == segmenter.structures
     assert np.quantile(np.abs(theirs - ours), 0.999) < 1e-3
     assert np.abs(theirs - ours).mean() < 1e-5

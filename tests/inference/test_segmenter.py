@@ -6,6 +6,7 @@ import pytest
 from jcxr import Film
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
+from jcxr.inference.chain import Chain
 from jcxr.inference.neural import average_flips, average_shifts
 from jcxr.inference.segmenter import Segmenter
 from jcxr.models.network import Network
@@ -16,12 +17,12 @@ SPECK = box(30, 31, 30, 31)
 
 
 class Given(Segmenter):
-    preprocessing = Preprocessing(32)
+    chain = Chain(Preprocessing(32))
 
     def __init__(self, masks):
         self.masks, self.structures = masks, tuple(masks)
 
-    def infer(self, image):
+    def infer(self, scene, pose):
         return np.stack(list(self.masks.values())) * np.float32(0.95)
 
 

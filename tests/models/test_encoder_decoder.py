@@ -8,8 +8,9 @@ import pytest
 
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
-from jcxr.inference.model_file import Inference, Model, read_model, write_model
-from jcxr.inference.neural import NeuralSegmenter
+from jcxr.inference.model import Inference, Model
+from jcxr.inference.model_file import read_model, write_model
+from jcxr.inference.neural import compile_forward
 from jcxr.inference.onnx.export import to_onnx
 from jcxr.models.decoders import DECODERS
 from jcxr.models.encoders import ENCODERS
@@ -24,6 +25,7 @@ SMALL = [
     ("encoder_decoder", "plain", "fcn"),
     ("rngunet", "residual", "attention_unet"),
     ("pdnet", "plain", "linknet"),
+    ("encoder_decoder", "plain", "psp_attention_unetpp"),
 ]
 
 
@@ -98,10 +100,10 @@ def test_a_model_file_and_onnx_give_the_same(parts, tmp_path):
     network, films = build(*parts), chest_batch(40).image[..., 0]
     model = Model(network, awake(network, 40), Preprocessing(40), Inference(False, True), True, 0)
     write_model(tmp_path / "m", model)
-    segmenter = NeuralSegmenter(read_model(tmp_path / "m"))
+    forward = compile_forward(read_model(tmp_path / "m"))
     theirs = onnxruntime.InferenceSession(to_onnx(model)).run(None, {"image": films[:, None]})[0]
     assert np.ptp(theirs) > 1e-3
-    np.testing.assert_allclose(theirs, [segmenter.infer(film) for film in films], atol=2e-4)
+    np.testing.assert_allclose(theirs, [forward(film) for film in films], atol=2e-4)
 
 
 def test_a_wrong_name_is_met_with_the_right_one(jcxr_cli, tmp_path):

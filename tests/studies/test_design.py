@@ -24,6 +24,16 @@ def test_each_arm_is_tested_against_one_that_differs_in_one_thing():
     assert arms(design)[2].overrides == {"x": "2", "y": "3"}
 
 
+def test_one_at_a_time_leaves_every_other_key_at_its_first_value():
+    design = Design([], ["a"], vary=["x=1,2,3", "y=p,q"], one_at_a_time=True)
+    assert [(arm.label, arm.baseline, *arm.overrides.values()) for arm in arms(design)] == [
+        ("a", "", "1", "p"),
+        ("a x=2", "a", "2", "p"),
+        ("a x=3", "a", "3", "p"),
+        ("a y=q", "a", "1", "q"),
+    ]
+
+
 def cases_of(count, **facts):
     """Two films for each patient. The last is a copy of the first, under another patient."""
     thumbnails = np.random.default_rng(0).random((count, 256))

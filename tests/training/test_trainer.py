@@ -12,7 +12,7 @@ from jcxr.training import devices, task
 from jcxr.training.trainer import Trainer
 
 NETWORK = Network("xraynet", {"width": 4}, Structures(("lungs", "heart")), "sigmoid")
-TASK = task.segmentation(NETWORK, "sigmoid_dice", [])
+TASK = task.make_task(NETWORK, "sigmoid_dice", [])
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +32,8 @@ def batch():
     return Batch(image, masks, np.arange(16).reshape(8, 2) % 3 > 0)
 
 
-def trained(variables, batch, count, steps=1, **options):
-    trainer = Trainer(NETWORK, TASK, optax.sgd(1), jax.devices()[:count], **options)
+def trained(variables, batch, count, steps=1, task=TASK, **options):
+    trainer = Trainer(NETWORK, task, optax.sgd(1), jax.devices()[:count], **options)
     state = trainer.place(trainer.start(variables))
     for _ in range(steps):
         before = state
@@ -60,6 +60,14 @@ def test_one_device_equals_four_and_state_is_donated(variables, batch):
 
 def test_a_batch_that_the_devices_do_not_divide_gives_the_same_result(variables, batch):
     one, three = (trained(variables, batch, count, steps=2, parts=2) for count in (1, 3))
+    assert_close(one, three, 1e-5)
+
+
+def test_so_does_a_loss_that_pools_the_batch(variables, batch):
+    network = Network("xraynet", {"width": 4}, Structures(("lesion",)), "softmax")
+    pooling = task.make_task(network, "dice_focal_tversky", [])
+    lesions = Batch(batch.image, batch.masks[:, :1], batch.labelled[:, :1])
+    one, three = (trained(variables, lesions, count, task=pooling) for count in (1, 3))
     assert_close(one, three, 1e-5)
 
 

@@ -1,9 +1,11 @@
 """A model as an ONNX file that says how to use it, and is proven equal before it is written."""
 
 import dataclasses
+import functools
 import json
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper
@@ -11,49 +13,51 @@ from onnx import TensorProto, helper
 from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.errors import InputError
 from jcxr.imaging.geometry import resize
-from jcxr.inference.model_file import Model
+from jcxr.inference import stacking
+from jcxr.inference.model import Ensemble, Model
 from jcxr.inference.neural import forward
 from jcxr.inference.onnx.graph import BATCH, Graph
+from jcxr.inference.onnx.instructions import INPUT, OUTPUT, instructions
 from jcxr.inference.onnx.operators import OPSET, translate
+from jcxr.models.network import Variables
 
-_INPUT, _OUTPUT = "image", "probabilities"
 _MOST_BYTES = 2**31  # Protocol Buffers' limit.
 _INSTEAD = "Export it as .safetensors."
 
 
-def to_onnx(model: Model) -> bytes:
+def to_onnx(model: Model | Ensemble) -> bytes:
     """Raises `InputError` if ONNX cannot hold all of `model`."""
 
-    def network(variables: dict, images: jax.Array) -> jax.Array:
-        return forward(model, variables, images[:, 0])
-
-    if model.shapes:
+    first, network = _sole_view(model), functools.partial(_probabilities, model)
+    members = model.members if isinstance(model, Ensemble) else ()
+    variables = [each.variables for each in (*members, model)]
+    if first is model and first.shapes:
         raise InputError(f"ONNX cannot hold a shape model. {_INSTEAD} Or add --no-shape-model.")
-    weights, size = jax.tree.leaves(model.variables), model.preprocessing.size
+    weights, size = jax.tree.leaves(variables), first.preprocessing.size
     if sum(weight.nbytes for weight in weights) >= _MOST_BYTES:
         raise InputError(f"An ONNX file cannot hold 2 GB of weights. {_INSTEAD}")
-    graph, images = Graph(_INPUT), jax.ShapeDtypeStruct((BATCH, 1, size, size), np.float32)
+    graph, images = Graph(INPUT), jax.ShapeDtypeStruct((BATCH, 1, size, size), np.float32)
     try:
-        program = jax.make_jaxpr(network)(model.variables, images)
-        (result,) = translate(graph, program, [*weights, _INPUT])
+        program = jax.make_jaxpr(network)(variables, images)
+        (result,) = translate(graph, program, [*weights, INPUT])
     except NotImplementedError as error:
         raise InputError(f"This model cannot be written as ONNX, for {error}. {_INSTEAD}") from None
-    names = model.network.structures.names
+    names = model.structures.names
     ends = [
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", channels, size, size])]
-        for name, channels in ((_INPUT, 1), (_OUTPUT, len(names)))
+        for name, channels in ((INPUT, 1), (OUTPUT, len(names)))
     ]
-    nodes = [*graph.nodes, helper.make_node("Identity", [str(result)], [_OUTPUT])]
+    nodes = [*graph.nodes, helper.make_node("Identity", [str(result)], [OUTPUT])]
     file = helper.make_model_gen_version(
-        helper.make_graph(nodes, model.network.name, ends[0], ends[1], graph.constants),
+        helper.make_graph(nodes, first.network.name, ends[0], ends[1], graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="jcxr",
-        doc_string=_instructions(model),
+        doc_string=instructions(model, first),
     )
     about = {
         "structures": names,
-        "activation": model.network.activation,
-        "preprocessing": dataclasses.asdict(model.preprocessing),
+        "activation": "sigmoid" if members else first.network.activation,
+        "preprocessing": dataclasses.asdict(first.preprocessing),
         "synthetic": model.synthetic,
     }
     helper.set_model_props(file, {"jcxr": json.dumps(about), "preprocessing": file.doc_string})
@@ -63,27 +67,31 @@ def to_onnx(model: Model) -> bytes:
     sample = np.stack([resize(film, (size, size))[None] for film in films])
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     with jax.default_matmul_precision("highest"):
-        ours = jax.jit(network)(model.variables, sample)
+        ours = jax.jit(network)(variables, sample)
     # Rounding may break a tie in pooling another way, which moves a few pixels far.
-    if not np.abs(session.run(None, {_INPUT: sample})[0] - ours).mean() < 1e-4:
+    if not np.abs(session.run(None, {INPUT: sample})[0] - ours).mean() < 1e-4:
         raise InputError(f"ONNX Runtime does not give this model's results. {_INSTEAD}")
     return content
 
 
-def _instructions(model: Model) -> str:
-    preprocessing, names = model.preprocessing, model.network.structures.names
-    side, percent = preprocessing.size, preprocessing.clip_percent
-    mask = "the largest, counting 1 less their sum as the background's"
-    steps = [
-        "Start from a grey, upright film with bone bright.",
-        "Crop away any plain borders." if preprocessing.trim_borders else "",
-        f"Stretch it to {side}x{side} with antialiased bilinear resampling, as Pillow's.",
-        f"Scale its percentiles {percent:g} and {100 - percent:g} to 0 and 1, and clip.",
-        f"Give it as {_INPUT}, float32 (batch, 1, {side}, {side}).",
-        f"The channels of {_OUTPUT} are {', '.join(names)}, by the patient's sides.",
-        "Resize each bilinearly to the part of the film that it came from.",
-        "A mask is where its probability is",
-        "above 0.5." if model.network.activation == "sigmoid" else f"{mask}.",
-        "Of an organ, drop pieces under a tenth of its largest." * model.inference.remove_specks,
+def _sole_view(model: Model | Ensemble) -> Model:
+    """A member whose preprocessing all share, since the file has one input."""
+    first, *others = model.members if isinstance(model, Ensemble) else [model]
+    if any(
+        (m.preprocessing, m.bone_model) != (first.preprocessing, first.bone_model) for m in others
+    ):
+        raise InputError(f"Its members see films in different ways, which ONNX cannot. {_INSTEAD}")
+    return first
+
+
+def _probabilities(
+    model: Model | Ensemble, weights: list[Variables], images: jax.Array
+) -> jax.Array:
+    """`weights` holds those of each member, and last, the model's own."""
+    if isinstance(model, Model):
+        return forward(model, weights[-1], images[:, 0])
+    answers = [
+        member.network.margins(forward(member, variables, images[:, 0])) + 0.5
+        for member, variables in zip(model.members, weights, strict=False)
     ]
-    return " ".join(filter(None, steps))
+    return stacking.combine(model.method, weights[-1], jnp.stack(answers, 1))

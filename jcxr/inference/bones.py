@@ -1,0 +1,37 @@
+"""Bone suppression by a trained network."""
+
+import numpy as np
+
+from jcxr.imaging import contrast, geometry
+from jcxr.imaging.morphology import whole
+from jcxr.inference import cautions
+from jcxr.inference.model import Model
+from jcxr.inference.neural import compile_forward
+from jcxr.inference.prediction import Prediction
+from jcxr.io.film import Film
+
+
+class BoneSuppressor:
+    """What the network takes away is enlarged and subtracted, so the film keeps its own detail."""
+
+    structures: tuple[str, ...] = ()
+
+    def __init__(self, model: Model) -> None:
+        self.synthetic, self.split_seed = model.synthetic, model.split_seed
+        self._preprocessing, self._forward = model.preprocessing, compile_forward(model)
+
+    def find_bones(self, pixels: np.ndarray) -> np.ndarray:
+        """A small square over the whole film, in the film's grey levels."""
+        size, percent = self._preprocessing.size, self._preprocessing.clip_percent
+        region = self._preprocessing.region(pixels)
+        small = geometry.resize(pixels[region], (size, size))
+        image, (low, high) = contrast.stretch(small, percent), contrast.limits(small, percent)
+        bones = (image - self._forward(image)[0]) * np.float32(high - low)
+        return geometry.reframe(bones, region, whole(pixels.shape), size)
+
+    def predict(self, film: Film) -> Prediction:
+        bones = geometry.resize(self.find_bones(film.pixels), film.pixels.shape)
+        flags = cautions.header_flags(film) if film.pixels.any() else (cautions.BLANK,)
+        return Prediction(
+            {}, None, flags, (), np.nan, suppressed=np.clip(film.pixels - bones, 0, 1)
+        )

@@ -1,0 +1,96 @@
+"""Preprocessing, together with the lung model and the bone model that its steps call on."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from jcxr.imaging.geometry import coverage
+from jcxr.imaging.morphology import Box
+from jcxr.imaging.preprocessing import Preprocessing
+from jcxr.imaging.structures import Masks, pairs
+from jcxr.inference.quality import midline
+from jcxr.io.film import Film
+
+T = TypeVar("T")
+
+GRID = (256, 256)
+
+
+class Scene:
+    """A film, and what has been worked out of it, which the members of an ensemble share."""
+
+    def __init__(self, film: Film) -> None:
+        self.film = film
+        self._known: dict[tuple[Any, ...], Any] = {}
+
+    def once(self, function: Callable[..., T], *args: Any) -> T:
+        """`function(scene, *args)`."""
+        if (key := (function, *args)) not in self._known:
+            self._known[key] = function(self, *args)
+        return self._known[key]
+
+
+class Chest(NamedTuple):
+    """What a lung model says of a film.
+
+    Attributes:
+        lungs: `left_lung` and `right_lung`, by `on_grid`. There are none if there are flags.
+    """
+
+    lungs: Masks
+    negative: bool
+    flags: tuple[str, ...]
+    notes: tuple[str, ...]
+    quality: float
+
+
+class View(NamedTuple):
+    """A film's `region`, as the square `image` that a network is given."""
+
+    region: Box
+    image: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Chain:
+    """Equal chains give equal views.
+
+    Attributes:
+        find_bones: gives a layer over the whole film, from pixels in which bone is bright.
+    """
+
+    preprocessing: Preprocessing
+    find_chest: Callable[[Scene], Chest] | None = None
+    find_bones: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def chest(self, scene: Scene) -> Chest | None:
+        return scene.once(self.find_chest) if self.find_chest else None
+
+    def view(self, scene: Scene) -> View:
+        """Where the lung model has doubts, nothing is cropped or masked on its word."""
+        return scene.once(_view, self)
+
+
+def _view(scene: Scene, chain: Chain) -> View:
+    chest = chain.chest(scene)
+    pixels = 1 - scene.film.pixels if chest and chest.negative else scene.film.pixels
+    lungs = np.maximum(*chest.lungs.values()) if chest and chest.lungs else None
+    bones = chain.find_bones(pixels) if chain.find_bones else None
+    region = chain.preprocessing.region(pixels, lungs)
+    return View(region, chain.preprocessing.image(pixels, region, lungs, bones))
+
+
+def on_grid(mask: np.ndarray) -> np.ndarray:
+    """A film's mask on `GRID`, from 0 to 1."""
+    return coverage(mask, GRID) / np.float32(255)
+
+
+def lungs_of(masks: Masks) -> dict[str, np.ndarray]:
+    """Each lung, by `on_grid`. A mask of the two together is parted at its midline."""
+    if "lungs" in pairs(masks):
+        return {name: on_grid(masks[name]) for name in ("left_lung", "right_lung")}
+    both = on_grid(masks["lungs"])
+    left = np.arange(GRID[1]) >= midline(both > 0)
+    return {"left_lung": both * left, "right_lung": both * ~left}

@@ -1,0 +1,73 @@
+"""Trained models, as data: a network with its weights, or an ensemble of them."""
+
+import dataclasses
+
+from jcxr.imaging.preprocessing import Preprocessing
+from jcxr.imaging.structures import Structures
+from jcxr.inference.shapes import Shapes
+from jcxr.models.network import IMAGE, Network, Variables
+
+
+@dataclasses.dataclass(frozen=True)
+class Inference:
+    """Steps after training that make masks steadier.
+
+    Attributes:
+        average_shifts: take the mean of four slightly shifted views, since pooling makes the
+            output depend on where the film lies on its grid.
+        average_flips: take mirror images too, in place of half of those views.
+        remove_specks, opening: see `Segmenter`.
+    """
+
+    average_shifts: bool
+    remove_specks: bool
+    average_flips: bool = False
+    opening: int = 0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """A network with its weights, and what goes before and after it. See also `Segmenter`."""
+
+    network: Network
+    variables: Variables
+    preprocessing: Preprocessing
+    inference: Inference
+    synthetic: bool
+    split_seed: int
+    shapes: Shapes = dataclasses.field(default_factory=dict)
+    lung_model: "Model | Ensemble | None" = None
+    bone_model: "Model | None" = None
+
+    @property
+    def structures(self) -> Structures:
+        return self.network.structures
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Models of the same structures, and one of `stacking.METHODS` with any weights that it has."""
+
+    members: tuple[Model, ...]
+    method: str
+    variables: Variables
+
+    @property
+    def structures(self) -> Structures:
+        return self.members[0].structures
+
+    @property
+    def synthetic(self) -> bool:
+        return all(member.synthetic for member in self.members)
+
+    @property
+    def split_seed(self) -> int:
+        return self.members[0].split_seed
+
+    @property
+    def opening(self) -> int:
+        return min(member.inference.opening for member in self.members)
+
+
+def suppresses_bones(model: Model | Ensemble) -> bool:
+    return isinstance(model, Model) and model.network.activation == IMAGE

@@ -1,0 +1,194 @@
+"""Combine models into one, and compare it with its members and with the other methods."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jcxr import runtime
+from jcxr.data.case import Case, at_most, load_case
+from jcxr.data.folder import sound_datasets
+from jcxr.data.survey import survey
+from jcxr.errors import InputError
+from jcxr.evaluation import comparison
+from jcxr.evaluation.scoring import CaseScores, score_case
+from jcxr.imaging.geometry import coverage
+from jcxr.imaging.structures import Masks
+from jcxr.inference import stacking
+from jcxr.inference.chain import Scene
+from jcxr.inference.ensemble import EnsembleSegmenter
+from jcxr.inference.loading import Builder, read_segmenter
+from jcxr.inference.locations import NAME_IN_RUN
+from jcxr.inference.model import Ensemble, Model
+from jcxr.inference.model_file import digest, write_model
+from jcxr.inference.segmenter import Pose, Segmenter
+from jcxr.io.files import new_folder, write_json
+from jcxr.io.tables import write_table
+from jcxr.parallel import map_films
+from jcxr.reporting import text
+from jcxr.training.stacking import fit
+from jcxr.workflows import evaluate, run_folder, scoring, selection
+from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.scoring import Options
+
+FORMAT = 1
+MAX_MEMBERS = 32
+
+_MOST_FILMS, _MOST_PIXELS = 500, 2**20  # That the weights are fitted to.
+
+# Answers (pixels, members, K), truth (pixels, K) and whether it is labelled (pixels, K).
+Pixels = Sequence[np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """The flags of `jcxr ensemble`. With `flips`, every member averages mirror images."""
+
+    models: Sequence[str]
+    data: Sequence[Path] = ()
+    method: str = "mean"
+    flips: bool = False
+    split: str = "test"
+
+
+def ensemble(request: Request, out: Path) -> Outcome:
+    """Makes the folder `out`, whole or not at all. With no data, it holds the model alone."""
+    runtime.cache_compilations()
+    members = _read_members(request)
+    if request.method in stacking.HIDDEN and not request.data:
+        raise InputError(f"--method {request.method} is fitted on validation films. Give --data.")
+    known = selection.learned_from(request.models)
+    with new_folder(out) as draft:
+        made, outcome = Ensemble(members, request.method, {}), Outcome("")
+        if request.data:
+            made, outcome = _fit_and_score(request, members, known, draft)
+        write_model(draft / NAME_IN_RUN, made)
+        run_folder.record_cases(draft, known)
+        about = {"format": FORMAT, "members": list(request.models), "method": request.method}
+        write_json(draft / run_folder.ENSEMBLE, about)
+    lines = [outcome.text, f"Wrote the {request.method} of {len(members)} models to {out}."]
+    lines += [f"Report: {out / 'report.html'}"] if request.data else []
+    return Outcome("\n".join(filter(None, lines)), outcome.failures)
+
+
+def _read_members(request: Request) -> tuple[Model, ...]:
+    if not 2 <= len(request.models) <= MAX_MEMBERS:
+        raise InputError(f"An ensemble takes from 2 to {MAX_MEMBERS} models.")
+    if twice := [name for name in request.models if request.models.count(name) > 1]:
+        raise InputError(f"{twice[0]} is given twice. Give it once.")
+    members, helpers = list[Model](), dict[str, Any]()
+    for name in request.models:
+        if isinstance(member := read_segmenter(name), Ensemble):
+            raise InputError(f"{name} is an ensemble itself. Give its members.")
+        if members and member.structures != members[0].structures:
+            ours, theirs = (", ".join(each.structures.names) for each in (member, members[0]))
+            raise InputError(
+                f"{name} finds {ours}, but {request.models[0]} finds {theirs}. "
+                "Give models of the same structures."
+            )
+        # Equal helpers become one, so that it sees each film once.
+        own = {key: getattr(member, key) for key in ("lung_model", "bone_model")}
+        shared = {key: helpers.setdefault(digest(x), x) for key, x in own.items() if x}
+        flips = request.flips or member.inference.average_flips
+        after = dataclasses.replace(member.inference, average_flips=flips)
+        members.append(dataclasses.replace(member, inference=after, shapes={}, **shared))
+    return tuple(members)
+
+
+def _fit_and_score(
+    request: Request, members: tuple[Model, ...], known: selection.Films, out: Path
+) -> tuple[Ensemble, Outcome]:
+    """Adds the films that it fits to `known`."""
+    cases, notes, builder = sound_datasets(request.data), list[str](), Builder()
+    seeds = {name: m.split_seed for name, m in zip(request.models, members, strict=True)}
+    seed = selection.shared_seed(seeds, cases)
+    scored = selection.select(cases, request.split, seed, notes)
+    if request.split == "test":
+        scored = selection.without(known, scored, "a member", notes)
+    else:
+        notes.append(f"Scores on {request.split} flatter the models, and stacking most.")
+    val = _validation_films(cases, seed, known)
+    val = [case for case in val if case.labelled & {*members[0].structures.names}]
+    if request.method in stacking.HIDDEN and not val:
+        raise InputError(
+            f"--method {request.method} needs val films with masks, that no member was trained on. "
+            "Mark some in cases.csv, or use --method mean."
+        )
+    pixels = _sample(builder.ensemble(Ensemble(members, "mean", {})), val) if val else ()
+    if request.method in stacking.HIDDEN:
+        films = survey(val, faults=[]).items()
+        known |= {f"fitted/{name}": {"split": "val", "film": each.film} for name, each in films}
+
+    def made(method: str, kept: Sequence[int]) -> Ensemble:
+        weights = fit(method, pixels[0][:, kept], *pixels[1:]) if pixels else {}
+        return Ensemble(tuple(members[n] for n in kept), method, weights)
+
+    every = list(range(len(members)))
+    methods = {m: made(m, every) for m in (stacking.METHODS if val else stacking.RULES)}
+    rivals: dict[tuple[str, str], Model | Ensemble] = {
+        **{("member", name): member for name, member in zip(request.models, members, strict=True)},
+        **{("method", method): each for method, each in methods.items()},
+    }
+    for n, name in enumerate(request.models if len(members) > 2 else ()):
+        rivals["without", name] = made(request.method, every[:n] + every[n + 1 :])
+    segmenters = {key: builder.segmenter(model) for key, model in rivals.items()}
+    return methods[request.method], _score(request, segmenters, scored, notes, out)
+
+
+def _validation_films(cases: Sequence[Case], seed: int, known: selection.Films) -> Sequence[Case]:
+    """A member is too sure of the films that it was trained on, so weights are fitted on others."""
+    trained = {name: row for name, row in known.items() if row["split"] == "train"}
+    val = [case for case in selection.divided(cases, seed, []) if case.split == "val"]
+    seen = selection.among(trained, val)
+    return at_most(_MOST_FILMS, [case for case in val if case.id not in seen])
+
+
+def _sample(ensemble: EnsembleSegmenter, cases: Sequence[Case]) -> Pixels:
+    def sample(numbered: tuple[int, Case]) -> Pixels:
+        film, masks = load_case(numbered[1])
+        assert film, "Data sets are listed from their images."
+        scene = Scene(film)
+        answers, (region, image) = ensemble.answers(scene, Pose()), ensemble.view(scene)
+        labelled = np.array([name in masks for name in ensemble.structures])
+        truth = np.zeros(answers.shape[1:], np.float32)
+        for k in np.flatnonzero(labelled):
+            truth[k] = coverage(masks[ensemble.structures[k]][region], image.shape) / 255
+        count = min(_MOST_PIXELS // len(cases), image.size)
+        rows, columns = np.random.default_rng(numbered[0]).integers(len(image), size=(2, count))
+        picked = (np.moveaxis(x[..., rows, columns], -1, 0) for x in (answers, truth))
+        return *picked, np.tile(labelled, (count, 1))
+
+    samples = map_films(sample, list(enumerate(cases)), "Fitting")
+    return [np.concatenate(parts) for parts in zip(*samples, strict=True)]
+
+
+def _score(
+    request: Request,
+    segmenters: Mapping[tuple[str, str], Segmenter],
+    cases: Sequence[Case],
+    notes: Sequence[str],
+    out: Path,
+) -> Outcome:
+    """Each member sees each film once, however many ensembles it is in."""
+    options, own = Options(request.split), ("method", request.method)
+    others: dict[str, dict[tuple[str, str], CaseScores]] = {}
+
+    def score_others(case: Case, scene: Scene, truth: Masks) -> None:
+        others[case.id] = {}
+        for key in segmenters.keys() - {own}:
+            found = segmenters[key].examine(scene)
+            others[case.id][key] = score_case(
+                case, found.masks, truth, spacing_mm=None, tolerance=0, heat=found.heat
+            )
+
+    results = evaluate.run_segmenter(segmenters[own], cases, options, also=score_others)
+    results.notes += notes
+    films = [others[each.case.id] | {own: each} for each in results.scores]
+    rows = comparison.compare({key: [film[key] for film in films] for key in segmenters})
+    write_table(out / "comparison.csv", comparison.COLUMNS, rows)
+    grid = text.comparison_grid(rows)
+    outcome = scoring.write_results(out, results, options, comparison=grid)
+    lines = [*outcome.text.splitlines()[:-1], text.columns(grid)]
+    return Outcome("\n".join(lines), outcome.failures)

@@ -1,0 +1,83 @@
+"""Score a bone suppression model on films and their twins without bones."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jcxr.data.case import Case, at_most
+from jcxr.data.records import read_target
+from jcxr.errors import InputError
+from jcxr.evaluation import statistics
+from jcxr.evaluation.pictures import LEAST_SIDE, likeness
+from jcxr.evaluation.scoring import group_of, grouped
+from jcxr.imaging.contrast import match
+from jcxr.inference.bones import BoneSuppressor
+from jcxr.io.files import write_json, write_text
+from jcxr.io.reader import read
+from jcxr.io.tables import write_table
+from jcxr.parallel import map_films
+from jcxr.reporting import overlays, report, text
+from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.scoring import Options
+
+_METRICS = ("psnr", "psnr_untouched", "ssim", "ssim_untouched")
+_PICTURES = 6
+
+
+def evaluate_pairs(
+    suppressor: BoneSuppressor,
+    cases: Sequence[Case],
+    out: Path,
+    options: Options,
+    notes: Sequence[str],
+    training: report.TrainingRecord | None = None,
+) -> Outcome:
+    """`cases` are from `as_pairs`. Each figure stands beside that of the film left untouched."""
+    if not (cases := [case for case in cases if case.masks]):
+        raise InputError(f"No film of the split {options.split!r} has a picture in targets/.")
+    shown = {case.id for case in at_most(_PICTURES, cases)}
+
+    def attempt(case: Case) -> dict[str, Any] | str:
+        try:
+            film = read(str(case.image))
+            target = match(read_target(case, film), film.pixels)
+        except InputError as error:
+            return f"Not scored: {error}"
+        if min(target.shape) < LEAST_SIDE:
+            return f"Not scored: {case.image} has a side under {LEAST_SIDE} pixels. Remove it."
+        ours = np.asarray(suppressor.predict(film).suppressed)
+        untouched = {f"{k}_untouched": v for k, v in likeness(film.pixels, target).items()}
+        picture = overlays.side_by_side([film.pixels, ours, target]) if case.id in shown else None
+        return {
+            "id": case.id,
+            "case": case,
+            "picture": picture,
+            **likeness(ours, target),
+            **untouched,
+        }
+
+    results = list(map_films(attempt, cases, "Scoring"))
+    rows = [result for result in results if isinstance(result, dict)]
+    summary: dict[str, Any] = {
+        "split": options.split,
+        "synthetic": any(case.synthetic for case in cases),
+        **_summarise(rows),
+        "by": {},
+        "notes": list(notes),
+        "failures": [result for result in results if isinstance(result, str)],
+    }
+    for column in options.columns(cases):
+        groups = grouped(rows, [group_of(row["case"], column) for row in rows])
+        summary["by"][column] = {value: _summarise(some) for value, some in groups.items()}
+    write_table(out / "scores.csv", ["id", *_METRICS], rows)
+    write_json(out / "summary.json", summary)
+    write_text(out / "report.html", report.pairs_page(summary, rows, training))
+    lines = [text.heading(summary), text.columns(text.pairs_grid(summary)), *notes]
+    return Outcome("\n".join([*lines, f"Report: {out / 'report.html'}"]), summary["failures"])
+
+
+def _summarise(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    values = {metric: [row[metric] for row in rows] for metric in _METRICS}
+    return {"cases": len(rows), **statistics.describe(values, [r["case"].person for r in rows])}
