@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from jcxr.cli import commands
 from jcxr.errors import InputError, suggest
 
-_MODEL = "the folder of a run or an ensemble, a .safetensors file, or default, which jcxr ships"
+_MODEL = "the folder of a run or an ensemble, a .safetensors file, default, or unsupervised"
 _LAYOUTS = (
     "jsrt, montgomery, shenzhen, yang, wingspan, via, coco, labelmap, dicom-seg, nifti or nnunet"
 )
@@ -124,6 +124,7 @@ def _predict(parser: _Parser) -> None:
     add("--dicom", action="store_true", help="also write DICOM segmentations and reports")
     add("--view", type=str.upper, choices=("PA", "AP"), help="of films whose files do not say")
     add("--no-pictures", dest="pictures", action="store_false", help="keep films out of the report")
+    add("--stages", action="store_true", help="also draw the model's stages, a sheet for each film")
     text = "DICOM keywords to copy into results.csv, such as AccessionNumber"
     add("--keep-tags", type=_words, action="extend", default=[], metavar="A,B", help=text)
 

@@ -53,7 +53,7 @@ def ensemble(args: Namespace) -> Outcome:
 def predict(args: Namespace) -> Outcome:
     from jcxr.workflows.predict import Options, predict
 
-    options = Options(args.dicom, args.pictures, args.keep_tags, args.view or "")
+    options = Options(args.dicom, args.pictures, args.keep_tags, args.view or "", args.stages)
     return predict(args.films, args.out, args.model, options)
 
 

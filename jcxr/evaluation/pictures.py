@@ -1,13 +1,14 @@
 """How near one picture is to another. Grey levels run from 0 to 1."""
 
 import numpy as np
-from skimage.metrics import structural_similarity
 
 LEAST_SIDE = 7
 
 
 def likeness(picture: np.ndarray, target: np.ndarray) -> dict[str, float]:
     """PSNR in decibels, at most 100, and SSIM over windows of 7x7."""
+    from skimage.metrics import structural_similarity  # Masks need not wait for it.
+
     error = np.square(picture - target).mean(dtype=float)
     return {
         "psnr": float(-10 * np.log10(max(error, 1e-10))),

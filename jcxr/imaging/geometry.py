@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from PIL import Image
-from scipy import sparse
 
 from jcxr.imaging.morphology import Box, bounds
 
@@ -40,6 +39,8 @@ def reframe(planes: np.ndarray, source: Box, target: Box, size: int) -> np.ndarr
     """`planes` (..., H, W), which show a film's box `source`, as squares that show `target`."""
     if source == target and planes.shape[-2:] == (size, size):
         return planes
+    from scipy import sparse  # Most models need not wait for it.
+
     rows, columns = (
         bilinear_weights(
             side,

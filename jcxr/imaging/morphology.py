@@ -42,6 +42,39 @@ def without_specks(mask: np.ndarray) -> np.ndarray:
     return kept
 
 
+def largest(mask: np.ndarray) -> np.ndarray:
+    labels, count = ndimage.label(mask)
+    return labels == np.bincount(labels[mask]).argmax() if count > 1 else mask
+
+
+def filled(mask: np.ndarray) -> np.ndarray:
+    """SciPy's `binary_fill_holes`, in one pass where it takes one for each pixel of depth."""
+    return ndimage.label(np.pad(~mask, 1, constant_values=True))[0][1:-1, 1:-1] != 1
+
+
+def dilated(mask: np.ndarray, reach: int) -> np.ndarray:
+    """By a square that reaches this far each way. The steps double, so a wide one is quick too."""
+    mask, done = mask.copy(), 0
+    while done < reach:
+        step = min(done + 1, reach - done)
+        for lines in (mask, mask.T):
+            lines[step:] |= lines[:-step]
+            lines[:-step] |= lines[step:]
+        done += step
+    return mask
+
+
+def eroded(mask: np.ndarray, reach: int) -> np.ndarray:
+    """Likewise. What lies past the frame erodes nothing."""
+    return ~dilated(~mask, reach)
+
+
+def closed(mask: np.ndarray, reach: int) -> np.ndarray:
+    """Dilated and then eroded, as if the frame were far away."""
+    grown = eroded(dilated(np.pad(mask, reach + 1), reach), reach)
+    return grown[reach + 1 : -reach - 1, reach + 1 : -reach - 1]
+
+
 def interior(mask: np.ndarray) -> np.ndarray:
     """The pixels of `mask` whose four neighbours are in it too. Past the frame is outside."""
     padded = np.pad(mask, 1)

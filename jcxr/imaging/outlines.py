@@ -21,7 +21,7 @@ def trace(mask: np.ndarray, points: int) -> list[np.ndarray]:
     lines = [(c[:, 1] - 0.5) / width + 1j * (c[:, 0] - 0.5) / height for c in found]
     areas = [(line[:-1].conj() * line[1:]).imag.sum() for line in lines]  # A hole's is negative.
     kept = [line for line, area in zip(lines, areas, strict=True) if area >= SPECK * max(areas)]
-    return sorted((_spread(line, points) for line in kept), key=lambda line: line.real.mean())
+    return sorted((spread(line, points) for line in kept), key=lambda line: line.real.mean())
 
 
 def normals(outline: np.ndarray) -> np.ndarray:
@@ -44,6 +44,17 @@ def fill(outlines: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     return crossings[:, :-1].cumsum(1, dtype=np.int8) > 0
 
 
-def _spread(closed: np.ndarray, points: int) -> np.ndarray:
+def spread(closed: np.ndarray, points: int) -> np.ndarray:
+    """Evenly spaced points on a line whose last point is its first."""
     lengths = np.r_[0, np.abs(np.diff(closed)).cumsum()]
     return np.interp(np.linspace(0, lengths[-1], points, endpoint=False), lengths, closed)
+
+
+def hull(mask: np.ndarray) -> np.ndarray:
+    """The convex hull of a mask that is not empty, from the ends of its rows alone."""
+    from scipy.spatial import ConvexHull  # Only one method need wait for it.
+
+    (height, width), rows = mask.shape, np.flatnonzero(mask.any(1))
+    ends = mask[rows].argmax(1), width - mask[rows, ::-1].argmax(1)
+    corners = np.concatenate([np.c_[x / width, y / height] for x in ends for y in (rows, rows + 1)])
+    return fill([corners[ConvexHull(corners).vertices] @ [1, 1j]], mask.shape)

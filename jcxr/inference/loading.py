@@ -7,7 +7,7 @@ from jcxr.inference.bones import BoneSuppressor
 from jcxr.inference.chain import Chain
 from jcxr.inference.ensemble import EnsembleSegmenter
 from jcxr.inference.locations import DEFAULT
-from jcxr.inference.model import Ensemble, Model, suppresses_bones
+from jcxr.inference.model import Ensemble, Model, Rules, Stored, suppresses_bones
 from jcxr.inference.model_file import Location, read_model
 from jcxr.inference.neural import NeuralSegmenter
 from jcxr.inference.segmenter import Segmenter
@@ -26,7 +26,7 @@ def load(model: Location = DEFAULT) -> Segmenter | BoneSuppressor:
     return Builder().segmenter(found)
 
 
-def read_segmenter(model: Location) -> Model | Ensemble:
+def read_segmenter(model: Location) -> Stored:
     if suppresses_bones(found := read_model(model)):
         raise InputError(f"{model} suppresses bones. Give a model that makes masks.")
     return found
@@ -36,12 +36,16 @@ class Builder:
     """Compiles a model once, however many others use it, so that they share its work on a film."""
 
     def __init__(self) -> None:
-        self._segmenters: dict[Model | Ensemble, Segmenter] = {}
+        self._segmenters: dict[Stored, Segmenter] = {}
         self._suppressors: dict[Model, BoneSuppressor] = {}
 
-    def segmenter(self, model: Model | Ensemble) -> Segmenter:
+    def segmenter(self, model: Stored) -> Segmenter:
         if model in self._segmenters:
             return self._segmenters[model]
+        if isinstance(model, Rules):
+            from jcxr.inference.unsupervised.segmenter import UnsupervisedSegmenter  # And skimage.
+
+            return self._segmenters.setdefault(model, UnsupervisedSegmenter(model))
         if isinstance(model, Ensemble):
             return self._segmenters.setdefault(model, self.ensemble(model))
         chain = self.chain(model.preprocessing, model.lung_model, model.bone_model)
@@ -51,7 +55,7 @@ class Builder:
         return EnsembleSegmenter(ensemble, [self.segmenter(each) for each in ensemble.members])
 
     def chain(
-        self, preprocessing: Preprocessing, lungs: Model | Ensemble | None, bones: Model | None
+        self, preprocessing: Preprocessing, lungs: Stored | None, bones: Model | None
     ) -> Chain:
         if bones and bones not in self._suppressors:
             self._suppressors[bones] = BoneSuppressor(bones)

@@ -8,6 +8,7 @@ from jcxr.errors import InputError
 
 DEFAULT = "default"
 BONES = "bones"
+UNSUPERVISED = ("unsupervised", "unsupervised:paper", "otsu", "fcm")
 NAME_IN_RUN = "model.safetensors"
 
 
@@ -22,6 +23,7 @@ def locate(model: str | os.PathLike[str]) -> Path:
         )
     if not path.exists():
         raise InputError(
-            f"There is no model {path}. Give a run folder, a .safetensors file or {DEFAULT}."
+            f"There is no model {path}. Give a run folder, a .safetensors file, or one of "
+            f"{', '.join((DEFAULT, BONES, *UNSUPERVISED))}."
         )
     return path / NAME_IN_RUN if path.is_dir() else path

@@ -1,6 +1,7 @@
-"""Trained models, as data: a network with its weights, or an ensemble of them."""
+"""Models, as data: a network with its weights, an ensemble of them, or a method without any."""
 
 import dataclasses
+from typing import ClassVar
 
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
@@ -36,7 +37,7 @@ class Model:
     synthetic: bool
     split_seed: int
     shapes: Shapes = dataclasses.field(default_factory=dict)
-    lung_model: "Model | Ensemble | None" = None
+    lung_model: "Stored | None" = None
     bone_model: "Model | None" = None
 
     @property
@@ -69,5 +70,18 @@ class Ensemble:
         return min(member.inference.opening for member in self.members)
 
 
-def suppresses_bones(model: Model | Ensemble) -> bool:
+@dataclasses.dataclass(frozen=True)
+class Rules:
+    """One of `locations.UNSUPERVISED`, which has nothing to store but its name."""
+
+    name: str
+    structures: ClassVar[Structures] = Structures(("left_lung", "right_lung"))
+    synthetic: ClassVar[bool] = False
+    split_seed: ClassVar[int] = 0
+
+
+Stored = Model | Ensemble | Rules
+
+
+def suppresses_bones(model: Stored) -> bool:
     return isinstance(model, Model) and model.network.activation == IMAGE

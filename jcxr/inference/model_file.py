@@ -21,8 +21,8 @@ from jcxr.errors import InputError
 from jcxr.imaging.preprocessing import MAX_SIZE, STEPS, Preprocessing
 from jcxr.imaging.structures import Structures, and_unions
 from jcxr.inference import stacking
-from jcxr.inference.locations import locate
-from jcxr.inference.model import Ensemble, Inference, Model, suppresses_bones
+from jcxr.inference.locations import UNSUPERVISED, locate
+from jcxr.inference.model import Ensemble, Inference, Model, Rules, Stored, suppresses_bones
 from jcxr.inference.segmenter import OPENING_GRID
 from jcxr.inference.shapes import Shape
 from jcxr.io.files import write_bytes
@@ -36,11 +36,11 @@ Description = dict[str, Any]
 _HELPERS = ("lung_model", "bone_model")
 
 
-def to_bytes(model: Model | Ensemble) -> bytes:
+def to_bytes(model: Stored) -> bytes:
     """In the oldest format that holds `model`, so that its bytes, which name it, never change."""
     parts: dict[str, tuple[Description, Variables]] = {}
 
-    def refer(part: Model | Ensemble) -> int:
+    def refer(part: Stored) -> int:
         if (key := digest(part)) not in parts:
             parts[key] = _pack(part, refer)
         return list(parts).index(key)
@@ -53,16 +53,18 @@ def to_bytes(model: Model | Ensemble) -> bytes:
     return safetensors.numpy.save(tensors, {"jcxr": json.dumps(about, sort_keys=True)})
 
 
-def digest(model: Model | Ensemble) -> str:
+def digest(model: Stored) -> str:
     return hashlib.sha256(to_bytes(model)).hexdigest()[:16]
 
 
-def write_model(path: Path, model: Model | Ensemble) -> None:
+def write_model(path: Path, model: Stored) -> None:
     write_bytes(path, to_bytes(model))
 
 
-def read_model(model: Location) -> Model | Ensemble:
+def read_model(model: Location) -> Stored:
     """Reads a model file, the model of a run or an ensemble's folder, or a bundled one."""
+    if model in UNSUPERVISED:
+        return Rules(str(model))
     path = locate(model)
     try:
         return _read(path)
@@ -73,15 +75,17 @@ def read_model(model: Location) -> Model | Ensemble:
 
 
 def read_network(model: Location) -> Model:
-    """`read_model`, where an ensemble will not do."""
-    if isinstance(found := read_model(model), Ensemble):
+    """`read_model`, where only one network will do."""
+    if isinstance(found := read_model(model), Rules):
+        raise InputError(f"{model} has no network, and this takes one. Give a trained model.")
+    if isinstance(found, Ensemble):
         raise InputError(f"{model} is an ensemble, and this takes one network. Give a member.")
     return found
 
 
-def _pack(
-    model: Model | Ensemble, refer: Callable[[Model | Ensemble], int]
-) -> tuple[Description, Variables]:
+def _pack(model: Stored, refer: Callable[[Stored], int]) -> tuple[Description, Variables]:
+    if isinstance(model, Rules):
+        return {"format": 4, "rules": model.name}, {}
     if isinstance(model, Ensemble):
         members = [refer(member) for member in model.members]
         return {"format": 4, "members": members, "method": model.method}, {**model.variables}
@@ -118,7 +122,7 @@ def _pack(
     return about | helpers, {**model.variables, "shapes": shapes}
 
 
-def _read(path: Path) -> Model | Ensemble:
+def _read(path: Path) -> Stored:
     with safetensors.safe_open(path, "numpy") as file:
         if "jcxr" not in (file.metadata() or {}):
             raise ValueError("it has no description")
@@ -133,7 +137,9 @@ def _read(path: Path) -> Model | Ensemble:
     return _unpack(about, arrays, parts)
 
 
-def _unpack(about: Description, variables: Variables, parts: Sequence[Any]) -> Model | Ensemble:
+def _unpack(about: Description, variables: Variables, parts: Sequence[Any]) -> Stored:
+    if "rules" in about:
+        return Rules(UNSUPERVISED[UNSUPERVISED.index(about["rules"])])
     if "members" in about:
         return _ensemble(tuple(parts[n] for n in about["members"]), about["method"], variables)
     structures = Structures(tuple(about["structures"]))

@@ -35,11 +35,12 @@ class Prediction:
     Attributes:
         masks: boolean (H, W) by structure, with the union of each pair of sides.
         measurement: the widths behind the CTR; None if none can be given, as when there are flags.
-        flags: reasons not to trust the result. With any, an empty mask rules nothing out.
+        flags: reasons not to trust the result.
         notes: what else its reader should know.
         quality: from 0 to 1, and higher where the organs' masks are likelier to be right.
         lesions: by structure, for those that are no organ.
         negative: whether the film had to be inverted.
+        unknown: the structures of a flagged film whose masks are empty, and rule nothing out.
         suppressed: float32 (H, W), the film without its bones, from a bone suppression model.
     """
 
@@ -50,6 +51,7 @@ class Prediction:
     quality: float
     lesions: dict[str, Lesions] = dataclasses.field(default_factory=dict)
     negative: bool = False
+    unknown: tuple[str, ...] = ()
     suppressed: np.ndarray | None = None
 
     @property

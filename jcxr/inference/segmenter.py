@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+from collections.abc import Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -62,6 +63,7 @@ class Segmenter(abc.ABC):
         shapes: an active shape model that refines its masks, if any.
         synthetic: whether it has learned from phantoms alone.
         split_seed: what split its data, where that had no split of its own.
+        gives_up: whether an organ's mask is left empty if it fails, and then says nothing.
     """
 
     structures: tuple[str, ...]
@@ -71,6 +73,8 @@ class Segmenter(abc.ABC):
     shapes: Shapes = MappingProxyType({})
     synthetic: bool = False
     split_seed: int = 0
+    gives_up: bool = False
+    blank_flag: str = cautions.BLANK
 
     @abc.abstractmethod
     def infer(self, scene: Scene, pose: Pose) -> np.ndarray:
@@ -78,6 +82,20 @@ class Segmenter(abc.ABC):
 
     def view(self, scene: Scene) -> View:
         return self.chain.view(scene)
+
+    def poses(self, image: np.ndarray) -> Sequence[Pose]:
+        """What is no convincing chest in the first may be one as a negative, or turned."""
+        poses = [Pose(turns, negative) for turns in (0, 1, 3, 2) for negative in (False, True)]
+        return poses if "lungs" in self.mask_names else poses[:1]
+
+    def explain(self, scene: Scene, pose: Pose, flags: tuple[str, ...]) -> tuple[str, ...]:
+        """The `flags` of its masks, with all that it knows of their cause."""
+        return flags
+
+    def stages(self, scene: Scene) -> dict[str, np.ndarray]:
+        """Pictures of its work on a film, by their titles."""
+        planes = zip(self.structures, scene.once(self.infer, Pose()), strict=True)
+        return {"preprocessed": self.view(scene).image, **dict(planes)}
 
     def margins(self, probabilities: np.ndarray) -> np.ndarray:
         """Values from -0.5 to 0.5 that are positive within each structure's mask."""
@@ -103,13 +121,16 @@ class Segmenter(abc.ABC):
         """`predict`, which measures no CTR without `ratio`."""
         film, (region, image) = scene.film, self.view(scene)
         if not image.any():
-            blank = {name: np.zeros(film.pixels.shape, bool) for name in self.structures}
+            blank = with_unions({n: np.zeros(film.pixels.shape, bool) for n in self.structures})
             cold = _lesions(dict.fromkeys(filter(is_lesion, blank), image), region, blank, {})
-            return Prediction(with_unions(blank), None, (cautions.BLANK,), (), 0.0, cold)
+            return Prediction(
+                blank, None, (self.blank_flag,), (), 0, cold, False, self._unknown(blank)
+            )
         look, chest = self._best_look(scene, image), self.chain.chest(scene)
         own = {name: look.masks[name] for name in self.structures}
         flags = cautions.header_flags(film) or (chest.flags if chest else ())
-        flags = flags or cautions.picture_flags(own, look.quality, look.pose.turns)
+        doubts = cautions.picture_flags(own, look.quality, look.pose.turns)
+        flags = flags or self.explain(scene, look.pose, doubts)
         offset = heart_offset(look.masks) if ctr.can_measure(look.masks) and not flags else None
         # Some makers call every PA film mirrored, so the heart must bear the header out.
         swap = film.mirrored and offset is not None and offset < 0
@@ -136,18 +157,22 @@ class Segmenter(abc.ABC):
         lesions = _lesions(planes, region, masks, lungs)
         quality = chest.quality if chest and not own.keys() & ANATOMY else look.quality.score
         if flags:
-            return Prediction(masks, None, flags, (), quality, lesions, negative)
+            return Prediction(
+                masks, None, flags, (), quality, lesions, negative, self._unknown(masks)
+            )
         notes = cautions.notes(
             film, measured=bool(measurement), negative=negative, heart_offset=offset, swapped=swap
         )
         notes = tuple(dict.fromkeys(notes + (chest.notes if chest else ())))
         return Prediction(masks, measurement, (), notes, quality, lesions, negative)
 
+    def _unknown(self, masks: Masks) -> tuple[str, ...]:
+        return tuple(n for n in masks if (self.gives_up or is_lesion(n)) and not masks[n].any())
+
     def _best_look(self, scene: Scene, image: np.ndarray) -> _Look:
-        """A picture that is no convincing chest may be one as a negative, or turned."""
-        poses = [Pose(turns, negative) for turns in (0, 1, 3, 2) for negative in (False, True)]
-        first = best = self._look(scene, image, poses[0])
-        for pose in poses[1:] if "lungs" in self.mask_names else ():
+        usual, *others = self.poses(image)
+        first = best = self._look(scene, image, usual)
+        for pose in others:
             if best.quality.score >= _CONVINCING:
                 break
             best = max(best, self._look(scene, image, pose), key=lambda look: look.quality)

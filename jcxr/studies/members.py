@@ -17,7 +17,7 @@ from jcxr.data.case import Case
 from jcxr.data.survey import Identity
 from jcxr.errors import InputError
 from jcxr.inference.loading import Builder, read_segmenter
-from jcxr.inference.model import Ensemble, Model
+from jcxr.inference.model import Stored
 from jcxr.inference.model_file import digest
 from jcxr.io.files import write_text
 from jcxr.studies.design import Arm, Division
@@ -28,7 +28,7 @@ from jcxr.workflows.scoring import Options
 # Of one film: its metrics by unit and structure under "by_unit", its "ctr_error", and the "tallies"
 # of its lesions, if it has been scored for any.
 FilmScores = dict[str, Any]
-Subject = train.Setup | Model | Ensemble
+Subject = train.Setup | Stored
 
 
 @dataclasses.dataclass(frozen=True)

@@ -21,7 +21,7 @@ from jcxr.inference.chain import Scene
 from jcxr.inference.ensemble import EnsembleSegmenter
 from jcxr.inference.loading import Builder, read_segmenter
 from jcxr.inference.locations import NAME_IN_RUN
-from jcxr.inference.model import Ensemble, Model
+from jcxr.inference.model import Ensemble, Model, Stored
 from jcxr.inference.model_file import digest, write_model
 from jcxr.inference.segmenter import Pose, Segmenter
 from jcxr.io.files import new_folder, write_json
@@ -80,8 +80,8 @@ def _read_members(request: Request) -> tuple[Model, ...]:
         raise InputError(f"{twice[0]} is given twice. Give it once.")
     members, helpers = list[Model](), dict[str, Any]()
     for name in request.models:
-        if isinstance(member := read_segmenter(name), Ensemble):
-            raise InputError(f"{name} is an ensemble itself. Give its members.")
+        if not isinstance(member := read_segmenter(name), Model):
+            raise InputError(f"{name} is not one trained network, as each member must be.")
         if members and member.structures != members[0].structures:
             ours, theirs = (", ".join(each.structures.names) for each in (member, members[0]))
             raise InputError(
@@ -127,7 +127,7 @@ def _fit_and_score(
 
     every = list(range(len(members)))
     methods = {m: made(m, every) for m in (stacking.METHODS if val else stacking.RULES)}
-    rivals: dict[tuple[str, str], Model | Ensemble] = {
+    rivals: dict[tuple[str, str], Stored] = {
         **{("member", name): member for name, member in zip(request.models, members, strict=True)},
         **{("method", method): each for method, each in methods.items()},
     }

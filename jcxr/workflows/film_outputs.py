@@ -1,7 +1,7 @@
 """All that `predict` writes of one film."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from jcxr.imaging.structures import Structures, is_lesion
 from jcxr.inference.prediction import Lesions, Prediction
 from jcxr.io.film import Film
 from jcxr.io.masks import write_greys, write_mask
+from jcxr.reporting.sheets import contact_sheet
 
 COLUMNS = (
     *("id", "status", "ctr", "message", "heart_width_px", "chest_width_px", "view", "file"),
@@ -53,24 +54,28 @@ def describe(film: Film, prediction: Prediction) -> dict[str, Any]:
 
 def _known(prediction: Prediction) -> dict[str, Lesions]:
     """A flagged film may show a lesion, but is never said to be free of one."""
-    found = prediction.lesions.items()
-    return {k: v for k, v in found if not prediction.flags or prediction.masks[k].any()}
+    return {k: v for k, v in prediction.lesions.items() if k not in prediction.unknown}
 
 
 def write_pictures(out: Path, name: str, prediction: Prediction) -> list[str]:
     """Returns the files' paths below `out`, as `write_dicom` does."""
-    files, known = [], _known(prediction)
+    files = []
     for structure, mask in prediction.masks.items():
-        if structure in known or not is_lesion(structure):
+        if structure not in prediction.unknown:
             files.append(f"masks/{structure}/{name}.png")
             write_mask(out / files[-1], mask)
-    for structure, lesions in known.items():
+    for structure, lesions in _known(prediction).items():
         files.append(f"heat/{structure}/{name}.png")
         write_greys(out / files[-1], lesions.heat)
     if prediction.suppressed is not None:
         files.append(f"suppressed/{name}.png")
         write_greys(out / files[-1], prediction.suppressed, np.uint16)
     return files
+
+
+def write_stages(out: Path, name: str, pictures: Mapping[str, np.ndarray]) -> list[str]:
+    write_greys(out / (file := f"stages/{name}.png"), contact_sheet(pictures))
+    return [file]
 
 
 def write_dicom(out: Path, name: str, film: Film, prediction: Prediction) -> list[str]:
@@ -96,7 +101,7 @@ def write_dicom(out: Path, name: str, film: Film, prediction: Prediction) -> lis
 
 def remove(out: Path, name: str) -> None:
     """Or a film that fails now would keep what an earlier call wrote."""
-    folders = [*out.glob("masks/*/"), *out.glob("heat/*/"), out / "suppressed"]
+    folders = [*out.glob("masks/*/"), *out.glob("heat/*/"), out / "suppressed", out / "stages"]
     for path in (
         *(folder / f"{name}.png" for folder in folders),
         *(out / file for file in _dicom_files(name)),

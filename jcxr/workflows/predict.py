@@ -9,9 +9,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jcxr.errors import InputError
+from jcxr.inference.chain import Scene
 from jcxr.inference.loading import load
-from jcxr.inference.locations import DEFAULT, locate
+from jcxr.inference.locations import DEFAULT, UNSUPERVISED, locate
 from jcxr.inference.prediction import Prediction
+from jcxr.inference.segmenter import Segmenter
 from jcxr.io.files import file_state, write_text
 from jcxr.io.film import Film
 from jcxr.io.reader import is_dicom, read
@@ -40,6 +42,7 @@ class Options:
         dicom: a segmentation and a measurement report for each sound DICOM film.
         pictures: overlays in the report.
         tags: DICOM keywords, whose values become columns of `results.csv`.
+        stages: a sheet of the model's stages for each film.
         view: of the films whose files do not say.
     """
 
@@ -47,6 +50,7 @@ class Options:
     pictures: bool = True
     tags: Sequence[str] = ()
     view: str = ""
+    stages: bool = False
 
 
 def predict(
@@ -114,7 +118,10 @@ class _Batch:
         caveat = _SYNTHETIC if self.segmenter.structures else _SIMULATED
         self.caveat = caveat if self.segmenter.synthetic else ""
         self.drawn = collections.Counter[str]()
-        self._job = hashlib.sha256(locate(model).read_bytes()).hexdigest(), options
+        if options.stages and not self.segmenter.structures:
+            raise InputError(f"{model} has no stages to draw. Leave out --stages.")
+        content = str(model).encode() if model in UNSUPERVISED else locate(model).read_bytes()
+        self._job = hashlib.sha256(content).hexdigest(), options
 
     def stamp(self, name: str) -> str:
         file = self._inputs.get(name, "")
@@ -154,11 +161,14 @@ class _Batch:
         film = read(file)
         view = film.view or self._views.get(file) or self._options.view
         film = dataclasses.replace(film, view=view)
-        prediction = self.segmenter.predict(film)
+        scene, model, outputs = Scene(film), self.segmenter, list[str]()
+        prediction = model.examine(scene) if isinstance(model, Segmenter) else model.predict(film)
+        if self._options.stages and isinstance(model, Segmenter):
+            outputs += film_outputs.write_stages(self._out, name, model.stages(scene))
         if self.caveat:
             prediction = dataclasses.replace(prediction, notes=(*prediction.notes, self.caveat))
         row = entry.row | film_outputs.describe(film, prediction)
-        outputs = film_outputs.write_pictures(self._out, name, prediction)
+        outputs += film_outputs.write_pictures(self._out, name, prediction)
         if self._options.dicom and prediction.masks and not prediction.flags:
             if is_dicom(file):
                 outputs += film_outputs.write_dicom(self._out, name, film, prediction)

@@ -8,7 +8,7 @@ from jcxr.data.folder import refuse
 from jcxr.data.splits import split_cases
 from jcxr.data.survey import survey
 from jcxr.errors import InputError
-from jcxr.inference.locations import NAME_IN_RUN, locate
+from jcxr.inference.locations import NAME_IN_RUN, UNSUPERVISED, locate
 from jcxr.workflows.run_folder import recorded_cases
 
 # The "split" and the "film" digest of films, by names that end as their ids do.
@@ -61,7 +61,8 @@ def unseen(model: str | Path, cases: Sequence[Case], notes: list[str]) -> list[C
 
 def learned_from(models: Sequence[str | Path]) -> Films:
     """A model file alone has no record of its films."""
-    folders = [path.parent for path in map(locate, models) if path.name == NAME_IN_RUN]
+    paths = [locate(model) for model in models if model not in UNSUPERVISED]
+    folders = [path.parent for path in paths if path.name == NAME_IN_RUN]
     return {
         f"{number}/{name}": {"split": row["split"], "film": row["film"]}
         for number, folder in enumerate(folders)

@@ -25,14 +25,14 @@ from jcxr.inference.bones import BoneSuppressor
 from jcxr.inference.chain import Scene
 from jcxr.inference.loading import Builder, load
 from jcxr.inference.locations import NAME_IN_RUN
-from jcxr.inference.model import Ensemble, Inference, Model
+from jcxr.inference.model import Inference, Model, Stored
 from jcxr.inference.shapes import Shapes, learn_shapes
 from jcxr.models.encoders import imagenet
 from jcxr.models.network import IMAGE, Network, Variables
 from jcxr.reporting.report import TrainingRecord
 from jcxr.training import devices, loop, transfer
 from jcxr.training.logs import read_log
-from jcxr.workflows import evaluate, helpers, run_folder
+from jcxr.workflows import evaluate, inner_models, run_folder
 from jcxr.workflows.dataset import Dataset, choose_structures, prepare
 from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.pairs import evaluate_pairs
@@ -77,7 +77,7 @@ class Setup(NamedTuple):
     start: Model | Path | None
     settings: dict[str, Any]
     split_seed: int
-    lung_model: Model | Ensemble | None
+    lung_model: Stored | None
     bone_model: Model | None
 
 
@@ -94,7 +94,9 @@ def set_up(
     chosen = devices.choose(config.train.batch_size // config.train.accumulate)
     donor = model_file.read_network(init) if init else None
     outline = make_network(config, Structures(("lungs",)))
-    lungs, bones = helpers.read(Preprocessing(**config.data), config.lung_model, config.bone_model)
+    lungs, bones = inner_models.read(
+        Preprocessing(**config.data), config.lung_model, config.bone_model
+    )
     if donor:
         transfer.check_fits(donor, outline, config.data.size)
     start = donor or imagenet.find(outline.encoder, config.encoder_weights)
@@ -118,7 +120,7 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> tuple[Outcome, Re
         outputs = choose_structures(cases, structures, learned)
         network = dataclasses.replace(outline, structures=outputs)
         recipe = Recipe(config, network, chosen, start)
-        lungs = lungs or helpers.implied_lung_model(outputs)
+        lungs = lungs or inner_models.implied_lung_model(outputs)
         chain = Builder().chain(preprocessing, lungs, bones)
         make = functools.partial(
             make_record, view=lambda f: chain.view(Scene(f)), structures=outputs

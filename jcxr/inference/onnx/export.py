@@ -14,7 +14,7 @@ from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.errors import InputError
 from jcxr.imaging.geometry import resize
 from jcxr.inference import stacking
-from jcxr.inference.model import Ensemble, Model
+from jcxr.inference.model import Ensemble, Model, Rules, Stored
 from jcxr.inference.neural import forward
 from jcxr.inference.onnx.graph import BATCH, Graph
 from jcxr.inference.onnx.instructions import INPUT, OUTPUT, instructions
@@ -25,9 +25,11 @@ _MOST_BYTES = 2**31  # Protocol Buffers' limit.
 _INSTEAD = "Export it as .safetensors."
 
 
-def to_onnx(model: Model | Ensemble) -> bytes:
+def to_onnx(model: Stored) -> bytes:
     """Raises `InputError` if ONNX cannot hold all of `model`."""
 
+    if isinstance(model, Rules):
+        raise InputError(f"{model.name} has no network for ONNX to hold. Use it by its name.")
     first, network = _sole_view(model), functools.partial(_probabilities, model)
     members = model.members if isinstance(model, Ensemble) else ()
     variables = [each.variables for each in (*members, model)]

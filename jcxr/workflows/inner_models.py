@@ -5,7 +5,7 @@ from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, and_unions
 from jcxr.inference.loading import read_segmenter
 from jcxr.inference.locations import DEFAULT
-from jcxr.inference.model import Ensemble, Model, suppresses_bones
+from jcxr.inference.model import Model, Stored, suppresses_bones
 from jcxr.inference.model_file import read_model, read_network
 
 _OF_THE_LUNGS = {"lesion", "infiltration", "opacity"}
@@ -13,7 +13,7 @@ _OF_THE_LUNGS = {"lesion", "infiltration", "opacity"}
 
 def read(
     preprocessing: Preprocessing, lung_model: str, bone_model: str
-) -> tuple[Model | Ensemble | None, Model | None]:
+) -> tuple[Stored | None, Model | None]:
     lungs = (
         read_segmenter(lung_model or DEFAULT) if lung_model or preprocessing.needs_lungs else None
     )
@@ -28,7 +28,7 @@ def read(
     return lungs, bones
 
 
-def implied_lung_model(outputs: Structures) -> Model | Ensemble | None:
+def implied_lung_model(outputs: Structures) -> Stored | None:
     """Without lungs to look in, a model would call any picture free of their lesions."""
     wanted = _OF_THE_LUNGS & {*outputs.names} and "lungs" not in outputs.supervised
     return read_model(DEFAULT) if wanted else None

@@ -1,0 +1,69 @@
+"""A method without weights as a segmenter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from jcxr.imaging.morphology import bounds
+from jcxr.imaging.preprocessing import Preprocessing
+from jcxr.inference.chain import Chain, Scene
+from jcxr.inference.model import Rules
+from jcxr.inference.segmenter import Pose, Segmenter
+from jcxr.inference.unsupervised import baselines, basins, paper, plausibility
+from jcxr.inference.unsupervised.stages import GaveUp, Method, Sheet, cropped, is_negative
+
+# Each, with the side of the square that it works on.
+_METHODS: dict[str, tuple[Method, int]] = {
+    "unsupervised": (basins.segment, basins.SIDE),
+    "unsupervised:paper": (cropped(paper.segment), paper.SIDE),
+    "otsu": (cropped(baselines.otsu), baselines.SIDE),
+    "fcm": (cropped(baselines.fcm), baselines.SIDE),
+}
+_LEAST_SIDE = 32
+
+
+class UnsupervisedSegmenter(Segmenter):
+    blank_flag = str(GaveUp("contrast stretch", "the film is blank"))
+    remove_specks = False  # Each lung is one piece.
+    gives_up = True
+
+    def __init__(self, rules: Rules) -> None:
+        self._method, side = _METHODS[rules.name]
+        self.structures = rules.structures.names
+        self.chain = Chain(Preprocessing(side, clip_percent=1, trim_borders=True))
+
+    def poses(self, image: np.ndarray) -> Sequence[Pose]:
+        negative = is_negative(image)
+        return [Pose(negative=negative), Pose(negative=not negative)]
+
+    def infer(self, scene: Scene, pose: Pose) -> np.ndarray:
+        return scene.once(self._run, pose)[0]
+
+    def explain(self, scene: Scene, pose: Pose, flags: tuple[str, ...]) -> tuple[str, ...]:
+        if complaint := scene.once(self._run, pose)[1]:
+            return (complaint,)
+        return tuple(f'The stage "{plausibility.STAGE}" gave up. {flag}' for flag in flags)
+
+    def stages(self, scene: Scene) -> Sheet:
+        """A picture of each stage, as far as it came."""
+        pose = self._best_look(scene, self.view(scene).image).pose
+        return scene.once(self._run, pose)[2]
+
+    def _run(self, scene: Scene, pose: Pose) -> tuple[np.ndarray, str, Sheet]:
+        image = pose.of(self.view(scene).image)
+        sheet = {"inverted, stretched" if pose.negative else "stretched": image}
+        planes = np.zeros((2, *image.shape), np.float32)
+        try:
+            if min(scene.film.pixels.shape) < _LEAST_SIDE:
+                raise GaveUp("contrast stretch", f"a side has under {_LEAST_SIDE} pixels")
+            right, left = self._method(image, sheet)
+            sheet["lungs"] = image + (right | left) / np.float32(2)
+            for plane, lung in zip(planes, (left, right), strict=True):
+                plane[bounds(lung)] = ndimage.uniform_filter(
+                    lung[bounds(lung)], 3, np.float32, "constant"
+                )
+            plausibility.check(image, right, left)
+        except GaveUp as reason:
+            return planes, str(reason), sheet
+        return planes, "", sheet
