@@ -35,7 +35,7 @@ def focal_tversky(hit: jax.Array, missed: jax.Array, false: jax.Array) -> jax.Ar
 
 
 def _tversky(hit: jax.Array, errors: jax.Array) -> jax.Array:
-    return errors / (hit + errors + _SMOOTHING)
+    return errors / (hit + errors)
 
 
 def pooled(
@@ -63,5 +63,8 @@ def pooled(
         targets = jnp.concatenate([targets[:, :count] * ~covered, targets[:, count:]], 1)
     areas = [x.mean((2, 3)) for x in (p * targets, (1 - p) * targets, p * (1 - targets))]
     *sums, films = lax.psum((jnp.stack([*areas, labelled]) * labelled).sum(1), AXIS)
-    each = sum(overlap(*(x / jnp.maximum(films, 1) for x in sums)) for overlap in overlaps)
+    hit, missed, false = (x / jnp.maximum(films, 1) for x in sums)
+    # Smoothed hits reward marking nothing, from which only cross-entropy leads a network back.
+    hit, missed = (hit + _SMOOTHING, missed) if entropy else (hit, missed + 1e-6)
+    each = sum(overlap(hit, missed, false) for overlap in overlaps)
     return total + jnp.where(films > 0, each, 0).sum() / jnp.maximum((films > 0).sum(), 1)

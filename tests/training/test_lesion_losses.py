@@ -12,7 +12,7 @@ from jcxr.training.task import LOSSES, make_task
 P = np.float32([[0.8, 0.4], [0.1, 0.3]])[:, None, None]
 LOGITS = np.log(np.concatenate([P, 1 - P], 1))
 TRUTH = np.float32([[1, 0], [0, 0]])[:, None, None]
-HIT, MISSED, FALSE = 0.8 / 4 + 0.001, 0.2 / 4, 0.8 / 4
+HIT, MISSED, FALSE = 0.8 / 4, 0.2 / 4, 0.8 / 4
 DICE = 1 - HIT / (HIT + (MISSED + FALSE) / 2)
 IOU = 1 - HIT / (HIT + MISSED + FALSE)
 FOCAL = (1 - HIT / (HIT + 0.7 * MISSED + 0.3 * FALSE)) ** 0.75
@@ -30,7 +30,7 @@ def loss(name, logits, truth, labelled, names=("lesion",)):
     ("name", "expected"),
     [
         ("cross_entropy", ENTROPY),
-        ("dice_cross_entropy", DICE + 5 * ENTROPY),
+        ("dice_cross_entropy", 0.125 / (0.201 + 0.125) + 5 * ENTROPY),
         ("focal_tversky", FOCAL),
         ("dice_focal_tversky", DICE + FOCAL),
         ("iou_focal_tversky", IOU + FOCAL),
@@ -38,6 +38,12 @@ def loss(name, logits, truth, labelled, names=("lesion",)):
 )
 def test_values_by_hand(name, expected):
     assert loss(name, LOGITS, TRUTH, np.ones((2, 1), bool)) == pytest.approx(expected, 1e-4)
+
+
+@pytest.mark.parametrize("name", ["focal_tversky", "dice_focal_tversky", "iou_focal_tversky"])
+def test_a_batch_without_lesions_does_not_teach_these_to_mark_nothing(name):
+    slopes = jax.grad(lambda logits: loss(name, logits, 0 * TRUTH, np.ones((2, 1), bool)))(LOGITS)
+    assert np.abs(slopes).max() < 1e-6
 
 
 def test_an_unlabelled_film_adds_nothing():
