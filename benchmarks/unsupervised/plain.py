@@ -87,13 +87,14 @@ def refine(image, rough):
     both, columns = ndimage.binary_closing(core | outer, wide), np.arange(len(image))
     middle = stages.midline(image)
     sides = both & (columns < middle), both & (columns > middle)
-    right, left = (ndimage.binary_closing(largest(side), wide) for side in sides)
+    weights = stages.nearness(middle, len(image))
+    right, left = (ndimage.binary_closing(largest(side, weights), wide) for side in sides)
     return ndimage.binary_fill_holes(right) | ndimage.binary_fill_holes(left)
 
 
-def largest(mask):
+def largest(mask, weights=1):
     labels, _ = ndimage.label(mask)
-    return labels == np.bincount(labels[mask]).argmax()
+    return labels == np.bincount(labels[mask], (weights * mask)[mask]).argmax()
 
 
 def square(reach):

@@ -42,9 +42,12 @@ def without_specks(mask: np.ndarray) -> np.ndarray:
     return kept
 
 
-def largest(mask: np.ndarray) -> np.ndarray:
+def largest(mask: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Its largest piece, by area or by the sum of its pixels' `weights`."""
     labels, count = ndimage.label(mask)
-    return labels == np.bincount(labels[mask]).argmax() if count > 1 else mask
+    if count < 2:
+        return mask
+    return labels == np.bincount(labels[mask], None if weights is None else weights[mask]).argmax()
 
 
 def filled(mask: np.ndarray) -> np.ndarray:

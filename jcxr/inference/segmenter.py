@@ -83,7 +83,7 @@ class Segmenter(abc.ABC):
     def view(self, scene: Scene) -> View:
         return self.chain.view(scene)
 
-    def poses(self, image: np.ndarray) -> Sequence[Pose]:
+    def poses(self, scene: Scene) -> Sequence[Pose]:
         """What is no convincing chest in the first may be one as a negative, or turned."""
         poses = [Pose(turns, negative) for turns in (0, 1, 3, 2) for negative in (False, True)]
         return poses if "lungs" in self.mask_names else poses[:1]
@@ -170,7 +170,7 @@ class Segmenter(abc.ABC):
         return tuple(n for n in masks if (self.gives_up or is_lesion(n)) and not masks[n].any())
 
     def _best_look(self, scene: Scene, image: np.ndarray) -> _Look:
-        usual, *others = self.poses(image)
+        usual, *others = self.poses(scene)
         first = best = self._look(scene, image, usual)
         for pose in others:
             if best.quality.score >= _CONVINCING:

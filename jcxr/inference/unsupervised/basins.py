@@ -13,6 +13,7 @@ from jcxr.inference.unsupervised.stages import GaveUp, Lungs, Sheet, otsu, two_l
 SIDE = 256
 
 _COARSE = (128, 128)
+_FRAME = 2  # Coarse pixels. A film's bright edge is no wall.
 _LEAST_DEPTH = 0.05  # As a share of the grey range.
 _CORE, _SHORE = 0.6, 0.3  # Depths, as shares of Otsu's threshold.
 _POINTS, _ROUNDS = 80, 3
@@ -44,8 +45,9 @@ def _depth(image: np.ndarray) -> np.ndarray:
     """From 0 to 1. Each row is judged against its deepest, since lung bases are pale."""
 
     def below_rims(lines: np.ndarray) -> np.ndarray:
-        rims = np.maximum.accumulate(lines), np.maximum.accumulate(lines[::-1])[::-1]
-        return np.minimum(*rims) - lines
+        inner = lines[_FRAME:-_FRAME]
+        rims = np.maximum.accumulate(inner), np.maximum.accumulate(inner[::-1])[::-1]
+        return np.pad(np.minimum(*rims) - inner, ((_FRAME, _FRAME), (0, 0)))
 
     # The neck and the air beside the arms have walls across, but lie open above or below.
     depth = np.minimum(below_rims(image.T).T, 2 * below_rims(image))

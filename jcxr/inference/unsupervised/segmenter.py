@@ -33,8 +33,10 @@ class UnsupervisedSegmenter(Segmenter):
         self.structures = rules.structures.names
         self.chain = Chain(Preprocessing(side, clip_percent=1, trim_borders=True))
 
-    def poses(self, image: np.ndarray) -> Sequence[Pose]:
-        negative = is_negative(image)
+    def poses(self, scene: Scene) -> Sequence[Pose]:
+        """Negatives are rare, so one is believed only if lungs are found in it."""
+        negative = is_negative(self.view(scene).image)
+        negative = negative and not scene.once(self._run, Pose(negative=True))[1]
         return [Pose(negative=negative), Pose(negative=not negative)]
 
     def infer(self, scene: Scene, pose: Pose) -> np.ndarray:

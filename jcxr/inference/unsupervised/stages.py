@@ -28,11 +28,9 @@ class GaveUp(Exception):
 
 
 def is_negative(image: np.ndarray) -> bool:
-    """The spine is the brightest column, and lies nearer to the middle than the darkest."""
-    rim = len(image) // 6
-    profile = _profile(image)[rim:-rim]
-    darkest, brightest = (abs(2 * x - len(profile)) for x in (profile.argmin(), profile.argmax()))
-    return bool(darkest < brightest)
+    """The middle columns, with the spine and the heart, are brighter than most."""
+    profile, side = _profile(image), len(image)
+    return bool(profile[side * 2 // 5 : -side * 2 // 5].mean() < np.median(profile))
 
 
 def midline(image: np.ndarray) -> int:
@@ -70,11 +68,17 @@ def cropped(method: Method) -> Method:
     return run
 
 
+def nearness(middle: int, side: int) -> np.ndarray:
+    """Each pixel's weight. The air between an arm and the body may be larger than a lung."""
+    return np.broadcast_to(np.exp(-np.square((np.arange(side) - middle) * 4 / side)), (side, side))
+
+
 def two_lungs(mask: np.ndarray, image: np.ndarray, closing: int, stage: str) -> Lungs:
-    """The largest piece on each side of the midline, closed by that reach and filled."""
+    """The weightiest piece on each side of the midline, closed by that reach and filled."""
     middle, lungs = midline(image), np.zeros((2, *mask.shape), bool)
+    weights = nearness(middle, len(mask))
     for lung, side in zip(lungs, (np.s_[:, :middle], np.s_[:, middle + 1 :]), strict=True):
-        piece = largest(mask[side])
+        piece = largest(mask[side], weights[side])
         if piece.sum() < _LEAST_LUNG * mask.size:
             raise GaveUp(stage, "it found no lung on one side or both")
         lung[side] = filled(closed(piece, closing))
