@@ -17,12 +17,18 @@ T = TypeVar("T")
 
 GRID = (256, 256)
 
+_WIDENING = 3
+
 
 class Scene:
-    """A film, and what has been worked out of it, which the members of an ensemble share."""
+    """A film, and what has been worked out of it, which the members of an ensemble share.
 
-    def __init__(self, film: Film) -> None:
-        self.film = film
+    Attributes:
+        narrower: an earlier scene of the film, whose lung region was too tight.
+    """
+
+    def __init__(self, film: Film, narrower: "Scene | None" = None) -> None:
+        self.film, self.narrower = film, narrower
         self._known: dict[tuple[Any, ...], Any] = {}
 
     def once(self, function: Callable[..., T], *args: Any) -> T:
@@ -66,7 +72,7 @@ class Chain:
     find_bones: Callable[[np.ndarray], np.ndarray] | None = None
 
     def chest(self, scene: Scene) -> Chest | None:
-        return scene.once(self.find_chest) if self.find_chest else None
+        return (scene.narrower or scene).once(self.find_chest) if self.find_chest else None
 
     def view(self, scene: Scene) -> View:
         """Where the lung model has doubts, nothing is cropped or masked on its word."""
@@ -78,8 +84,21 @@ def _view(scene: Scene, chain: Chain) -> View:
     pixels = 1 - scene.film.pixels if chest and chest.negative else scene.film.pixels
     lungs = np.maximum(*chest.lungs.values()) if chest and chest.lungs else None
     bones = chain.find_bones(pixels) if chain.find_bones else None
-    region = chain.preprocessing.region(pixels, lungs)
+    margin = chain.preprocessing.margin * (_WIDENING if scene.narrower else 1)
+    region = dataclasses.replace(chain.preprocessing, margin=margin).region(pixels, lungs)
     return View(region, chain.preprocessing.image(pixels, region, lungs, bones))
+
+
+def widened(scene: Scene) -> Scene:
+    return Scene(scene.film, narrower=scene)
+
+
+def is_cut_off(mask: np.ndarray, region: Box, film_shape: tuple[int, ...]) -> bool:
+    """Whether a `mask` of `region` reaches an edge past which the film goes on."""
+    return any(
+        (span.start > 0 and lines[0].any()) or (span.stop < side and lines[-1].any())
+        for span, side, lines in zip(region, film_shape, (mask, mask.T), strict=True)
+    )
 
 
 def on_grid(mask: np.ndarray) -> np.ndarray:

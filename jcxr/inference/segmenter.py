@@ -16,7 +16,7 @@ from jcxr.imaging.morphology import Box, without_specks
 from jcxr.imaging.preprocessing import undo, undo_mask
 from jcxr.imaging.structures import ANATOMY, Masks, and_unions, is_lesion, mirrored, with_unions
 from jcxr.inference import cautions
-from jcxr.inference.chain import Chain, Chest, Scene, View, lungs_of, on_grid
+from jcxr.inference.chain import Chain, Chest, Scene, View, is_cut_off, lungs_of, on_grid, widened
 from jcxr.inference.prediction import Lesions, Prediction
 from jcxr.inference.quality import Quality, assess, heart_offset
 from jcxr.inference.shapes import Shapes, refine
@@ -128,6 +128,11 @@ class Segmenter(abc.ABC):
             )
         look, chest = self._best_look(scene, image), self.chain.chest(scene)
         own = {name: look.masks[name] for name in self.structures}
+        if self.chain.preprocessing.needs_lungs and not scene.narrower:
+            # An effusion shrinks its lung, and with it the region.
+            found = (look.pose.back(own[name]) for name in filter(is_lesion, own))
+            if any(is_cut_off(mask, region, film.pixels.shape) for mask in found):
+                return self.examine(scene.once(widened), ratio=ratio)
         flags = cautions.header_flags(film) or (chest.flags if chest else ())
         doubts = cautions.picture_flags(own, look.quality, look.pose.turns)
         flags = flags or self.explain(scene, look.pose, doubts)

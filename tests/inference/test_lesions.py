@@ -24,9 +24,9 @@ class Bright(Segmenter):
 
     structures = ("lesion",)
 
-    def __init__(self, chest=SOUND, opening=0, steps="R", size=64):
+    def __init__(self, chest=SOUND, opening=0, steps="R", size=64, margin=0):
         self.opening = opening
-        self.chain = Chain(Preprocessing(size, steps=steps, margin=0), lambda scene: chest)
+        self.chain = Chain(Preprocessing(size, steps=steps, margin=margin), lambda scene: chest)
 
     def infer(self, scene, pose):
         return pose.of(self.view(scene).image)[None]
@@ -47,6 +47,12 @@ def test_the_opening_is_a_binary_one_scaled_to_the_grid():
     mask = Bright(opening=32).predict(Film(np.float32(marks))).masks["lesion"]
     np.testing.assert_array_equal(mask, ndimage.binary_opening(marks, np.ones((4, 4))))
     assert mask.sum() == 144 + 16
+
+
+def test_an_effusion_that_runs_out_of_the_region_is_followed():
+    effusion = box(84, 116, 40, 56, SHAPE)  # The region ends at row 104.
+    mask = Bright(margin=1 / 16).predict(Film(np.float32(effusion))).masks["lesion"]
+    assert mask[85:115, 41:55].all()
 
 
 def test_a_negative_is_inverted_on_the_lung_models_word():

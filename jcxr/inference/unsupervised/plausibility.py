@@ -29,6 +29,6 @@ def check(image: np.ndarray, right: np.ndarray, left: np.ndarray) -> None:
     smooth = ndimage.uniform_filter(chest - chest.mean(), len(image) // 36)
     if (smooth * smooth[:, ::-1]).sum() < _LEAST_SYMMETRY * np.square(smooth).sum():
         raise GaveUp(STAGE, "the two sides are not alike")
-    top, bottom = (quarter.any(0).nonzero()[0] for quarter in np.array_split(lungs, 4)[::3])
+    top, bottom = (np.flatnonzero(quarter.any(0)) for quarter in np.array_split(lungs, 4)[::3])
     if np.ptp(top) > np.ptp(bottom) > 0.6 * np.ptp(top):  # Less than that is one lung's base.
         raise GaveUp(STAGE, "the chest is widest at the top, and may be upside down")
