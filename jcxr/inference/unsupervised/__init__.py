@@ -1,1 +1,1 @@
-"""Lungs without labels: the method of Wan Ahmad et al. (2015), its baselines, and ours."""
+"""Lungs without labels: the method of oriented Gaussian derivatives, its baselines, and ours."""
