@@ -97,7 +97,7 @@ def test_views_come_from_a_data_sets_table_or_else_from_the_flag(phantoms, tmp_p
 def test_the_report_of_a_large_batch_is_small_and_shows_each_status():
     rows = [{"id": f"f{i}", "status": "flagged", "message": "", "view": ""} for i in range(5000)]
     rows += [{**rows[0], "id": f"o{i}", "status": "ok", "ctr": 0.3 + i / 2e4} for i in range(5000)]
-    page = report.prediction_page(rows, {}, ["heart"], synthetic=False)
+    page = report.prediction_page(rows, {}, ["heart"], caveat="")
     assert len(page) < 400_000
     assert ">o4999<" in page
     assert ">o0<" not in page

@@ -18,18 +18,18 @@ from jcxr.training.logs import read_log
 from tests.support import box, picture, rows_of, save, summary_of
 
 SMALL = {"model.encoder": "plain", "model.width": 4, "model.finest": 2, "data.size": 48}
-SMALL |= {"train.batch_size": 2, "optimiser.learning_rate": 0.01, "predict.average_shifts": False}
+SMALL |= {"train.batch_size": 4, "optimiser.learning_rate": 0.01, "predict.average_shifts": False}
 FLAGS = ["--config=tb_lesions", *(f"--config.{key}={value}" for key, value in SMALL.items())]
 SICK = "synthetic_0001"
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    """Every other phantom has a chequered patch, which is quicker to learn than its own lesions."""
+    """Half of each split has a chequered patch, which is quicker to learn than its own lesions."""
     write_phantoms(folder := tmp_path_factory.mktemp("lesions") / "data", 20, size=128)
     for n, path in enumerate(sorted((folder / "images").iterdir())):
         top, left = 34 + n, (30, 82)[n % 4 // 2]
-        patch = box(top, top + 16 * (n % 2), left, left + 16, (128, 128))
+        patch = box(top, top + 16 * ((n + n // 10) % 2), left, left + 16, (128, 128))
         squares = np.uint8(200 * ((np.indices(patch.shape) // 4).sum(0) % 2))
         save(path, np.where(patch, squares, Image.open(path)))
         save(folder / "masks/lesion" / path.name, patch)
