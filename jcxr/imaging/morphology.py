@@ -78,6 +78,12 @@ def closed(mask: np.ndarray, reach: int) -> np.ndarray:
     return grown[reach + 1 : -reach - 1, reach + 1 : -reach - 1]
 
 
+def spanned(mask: np.ndarray) -> np.ndarray:
+    """Each row, from its first pixel of `mask` to its last."""
+    rightwards, leftwards = (np.logical_or.accumulate(x, 1) for x in (mask, mask[:, ::-1]))
+    return rightwards & leftwards[:, ::-1]
+
+
 def interior(mask: np.ndarray) -> np.ndarray:
     """The pixels of `mask` whose four neighbours are in it too. Past the frame is outside."""
     padded = np.pad(mask, 1)

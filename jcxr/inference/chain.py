@@ -1,6 +1,7 @@
 """Preprocessing, together with the lung model and the bone model that its steps call on."""
 
 import dataclasses
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -90,7 +91,8 @@ def _view(scene: Scene, chain: Chain) -> View:
 
 
 def widened(scene: Scene) -> Scene:
-    return Scene(scene.film, narrower=scene)
+    """`scene` keeps the result, so a strong link back would keep a large film from being freed."""
+    return Scene(scene.film, narrower=weakref.proxy(scene))
 
 
 def is_cut_off(mask: np.ndarray, region: Box, film_shape: tuple[int, ...]) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jcxr.imaging.morphology import bounds, interior
+from jcxr.imaging.morphology import bounds, interior, spanned
 from jcxr.imaging.structures import Masks
 
 # Thin or faint structures are uncertain on the best of films, so they count only if alone.
@@ -55,9 +55,7 @@ def shape_measures(image: np.ndarray, lungs: np.ndarray) -> dict[str, float]:
     sides = lungs[:, :line], lungs[:, line:]
     areas, rows = [side.sum() for side in sides], [side.any(1) for side in sides]
     outlines = [(side & ~interior(side)).sum() for side in sides]
-    reach = (
-        np.logical_or.accumulate(lungs, 1) & np.logical_or.accumulate(lungs[:, ::-1], 1)[:, ::-1]
-    )
+    reach = spanned(lungs)
     between = image[reach & ~lungs]
     lighter = between.mean() - image[lungs].mean() if between.size else 0
     return {

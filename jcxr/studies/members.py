@@ -5,6 +5,7 @@ members can run at once on machines that share its folder.
 """
 
 import dataclasses
+import functools
 import hashlib
 import json
 import math
@@ -75,15 +76,16 @@ class Member:
 
     def run(self, disturbances: Sequence[Disturbance | None]) -> None:
         """Trains or resumes, then scores the films under each of `disturbances`."""
-        tested, scored, builder = None, self.division.scored, Builder()
+        tested, scored = None, self.division.scored
         if isinstance(self.subject, train.Setup):
             tested = train.run(self.subject, self.division.training, self.workdir)[1]
-        model = read_segmenter(self.arm.model or self.workdir)
+        source = self.arm.model or self.workdir
+        segmenter = functools.cache(lambda: Builder().segmenter(read_segmenter(source)))
         for each in disturbances:
             if tested and not each and [film.case for film in tested.scores] == list(scored):
                 results = tested
             else:
-                results = evaluate.run_segmenter(builder.segmenter(model), scored, Options(), each)
+                results = evaluate.run_segmenter(segmenter(), scored, Options(), each)
             if results.failures:
                 raise InputError(results.failures[0])
             scores = {

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from jcxr.imaging import filters, histograms
-from jcxr.imaging.morphology import dilated, eroded
+from jcxr.imaging.morphology import dilated, eroded, spanned
 from jcxr.inference.unsupervised.stages import WHITE, Lungs, Sheet, two_lungs
 from jcxr.inference.unsupervised.stages import otsu as otsu_threshold
 
@@ -33,20 +33,14 @@ def fcm(image: np.ndarray, sheet: Sheet) -> Lungs:
 
 def _body(image: np.ndarray, sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
     smooth = ndimage.gaussian_filter(image, 1)
-    sheet["body"] = body = _between(smooth >= _SOLID * smooth.max())
+    sheet["body"] = body = spanned(smooth >= _SOLID * smooth.max())
     return smooth, body
-
-
-def _between(walls: np.ndarray) -> np.ndarray:
-    """Each row, from its first pixel of `walls` to its last."""
-    rightwards, leftwards = (np.logical_or.accumulate(x, 1) for x in (walls, walls[:, ::-1]))
-    return rightwards & leftwards[:, ::-1]
 
 
 def _tidy(dark: np.ndarray, image: np.ndarray, sheet: Sheet, stage: str) -> Lungs:
     """Skin is as dark as lung. It is told by its lying open to the side of the film."""
     sheet["dark"] = dark
-    dark = dark & _between(sheet["body"] & ~dark)
+    dark = dark & spanned(sheet["body"] & ~dark)
     sheet["opened"] = dark = dilated(eroded(dark, _OPENING), _OPENING)
     right, left = two_lungs(dark, image, _CLOSING, stage)
     return dilated(right, _GROWTH), dilated(left, _GROWTH)
