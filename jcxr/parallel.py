@@ -9,6 +9,8 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from jcxr import cluster
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -42,6 +44,7 @@ def progress_bar(label: str, unit: str, total: int, *, done: int = 0, brief: boo
         unit=unit,
         total=total,
         initial=done,
+        disable=not cluster.is_first(),
         leave=False,
         delay=pause if brief else 0,
         mininterval=pause,
@@ -64,3 +67,10 @@ def map_films(function: Callable[[T], R], items: Sequence[T], label: str) -> Ite
     finally:
         pool.shutdown(cancel_futures=True)
         bar.close()
+
+
+def share_films(function: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
+    """`map_films`, shared out among the processes. Each of them gets all the results."""
+    return cluster.interleave(
+        cluster.gather(list(map_films(function, cluster.share(items), label)))
+    )

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import time
 
 import numpy as np
 from PIL import Image
@@ -21,6 +22,13 @@ TINY = [
     "--config.optimiser.learning_rate=0.02",
     "--structures=left_lung,right_lung,heart",
 ]
+
+
+def until(condition):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def box(top, bottom, left, right, shape=(32, 32)):

@@ -65,7 +65,9 @@ def step(name, batch, size):
         labelled=np.ones((batch, 1), bool),
     )
     adam = optimisers.adam(epsilon=1e-6, weight_decay=0.05, clip_norm=6)
-    trainer = Trainer(network, task.make_task(network, "dice", ()), adam, devices.choose(batch))
+    trainer = Trainer(
+        network, task.make_task(network, "dice", ()), adam, devices.choose(batch), batch_size=batch
+    )
     state = trainer.place(trainer.start(variables))
 
     def once():

@@ -52,7 +52,7 @@ def training(args):
     loss = task.Segmentation(
         network, partial(balanced_softmax, structures=structures, weights=rng.random(4, np.float32))
     )
-    trainer = Trainer(network, loss, adam, chosen)
+    trainer = Trainer(network, loss, adam, chosen, batch_size=args.batch)
     variables = network.initial_variables(0, args.size)
     facts = {
         "parameters": sum(x.size for x in jax.tree.leaves(variables["params"])),

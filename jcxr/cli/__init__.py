@@ -4,6 +4,7 @@ import contextlib
 import errno
 import gc
 import logging
+import os
 import signal
 import sys
 import warnings
@@ -12,6 +13,7 @@ from typing import NoReturn
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from jcxr import cluster
 from jcxr.cli import arguments
 from jcxr.cli.huge_pages import restart_with_huge_pages
 from jcxr.errors import InputError, Interrupted, JcxrError
@@ -39,8 +41,12 @@ def main(argv: Sequence[str]) -> int:
     """Returns 0 if done, 1 if some input failed or the job broke off, and 2 for a wrong call."""
     try:
         args = arguments.parse(argv)
-        with _messages():
+        if cluster.is_wanted() and args.name not in ("train", "evaluate"):
+            raise InputError(f"{args.name} runs in one process. Unset JCXR_COORDINATOR.")
+        with cluster.joined(), _messages():
             outcome = args.command(args)
+    except cluster.Failed as failure:
+        return _fail(*failure.args)
     except JcxrError as error:
         return _fail(str(error), 2 if isinstance(error, InputError) else 1)
     except OSError as error:
@@ -49,14 +55,19 @@ def main(argv: Sequence[str]) -> int:
         return _fail(str(stop), 128 + stop.signal_number)
     except KeyboardInterrupt:
         return _fail("Stopped.", 128 + signal.SIGINT)
-    for failure in outcome.failures:
-        print(failure, file=sys.stderr)
-    print(outcome.text)
+    if cluster.is_first():
+        for line in outcome.failures:
+            print(line, file=sys.stderr)
+        print(outcome.text)
     return 1 if outcome.failures else 0
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"jcxr: {message}", file=sys.stderr)
+    heard = cluster.announce(cluster.Failure(message, status))
+    if cluster.is_first() or not heard:
+        print(f"jcxr: {message}", file=sys.stderr, flush=True)
+    if not heard:
+        os._exit(status)  # JAX would wait for the others as Python leaves.
     return status
 
 
@@ -74,7 +85,7 @@ def _messages() -> Iterator[None]:
     Libraries log and warn of failures that they also raise, and decoders quote DICOM headers.
     """
     logger = logging.getLogger("jcxr")
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.INFO if cluster.is_first() else logging.ERROR)
     logger.propagate = False
     logger.handlers = [logging.StreamHandler()]
     for name in ("absl", "pydicom", "highdicom", "PIL", "nibabel"):

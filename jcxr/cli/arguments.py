@@ -15,6 +15,7 @@ _LAYOUTS = (
     "jsrt, montgomery, shenzhen, yang, wingspan, via, coco, labelmap, dicom-seg, nifti or nnunet"
 )
 _OVERRIDE = "--config."
+_MAX_SHARDS = 10_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,7 +40,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     group = root.add_subparsers(dest="name", required=True, metavar="COMMAND")
     parsers = {}
     usual = _predict, _import_, _check, _train, _evaluate, _score
-    for add in (*usual, _study, _ensemble, _export, _phantoms):
+    for add in (*usual, _study, _ensemble, _merge, _export, _phantoms):
         name = add.__name__.strip("_")
         parsers[name] = group.add_parser(name, help=add.__doc__, description=add.__doc__)
         parsers[name].set_defaults(command=getattr(commands, add.__name__.lstrip("_")))
@@ -127,6 +128,12 @@ def _predict(parser: _Parser) -> None:
     add("--stages", action="store_true", help="also draw the model's stages, a sheet for each film")
     text = "DICOM keywords to copy into results.csv, such as AccessionNumber"
     add("--keep-tags", type=_words, action="extend", default=[], metavar="A,B", help=text)
+    add("--shard", type=_shard, metavar="I/N", help="do only part I, from 0, of N; share one --out")
+
+
+def _merge(parser: _Parser) -> None:
+    """Write one table and report from the finished shards of `predict --shard`."""
+    parser.add_argument("out", type=Path, metavar="DIR", help="their --out")
 
 
 def _import_(parser: _Parser) -> None:
@@ -215,6 +222,15 @@ def _words(text: str) -> list[str]:
 
 def _names(text: str) -> list[str]:
     return _words(text.lower())
+
+
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count) <= _MAX_SHARDS):
+        raise argparse.ArgumentTypeError(
+            f"{text} is not I/N, with I from 0 to N-1 and N up to {_MAX_SHARDS}, as in 0/8"
+        )
+    return int(index), int(count)
 
 
 def _between(kind: type, low: float, high: float = math.inf) -> Any:

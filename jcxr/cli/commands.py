@@ -52,9 +52,16 @@ def ensemble(args: Namespace) -> Outcome:
 
 def predict(args: Namespace) -> Outcome:
     from jcxr.workflows.predict import Options, predict
+    from jcxr.workflows.shards import Shard
 
     options = Options(args.dicom, args.pictures, args.keep_tags, args.view or "", args.stages)
-    return predict(args.films, args.out, args.model, options)
+    return predict(args.films, args.out, args.model, options, args.shard and Shard(*args.shard))
+
+
+def merge(args: Namespace) -> Outcome:
+    from jcxr.workflows.shards import merge
+
+    return merge(args.out)
 
 
 def evaluate(args: Namespace) -> Outcome:

@@ -60,6 +60,7 @@ def defaults() -> ConfigDict:
                 "validation_films": 500,
                 "log_every": 10,
                 "checkpoint_seconds": 120.0,
+                "profile_steps": 0,
             },
             "predict": {
                 "average_shifts": True,

@@ -1,7 +1,6 @@
 """Cases decoded once, at the network's size, and kept on disk so that memory stays bounded."""
 
 import contextlib
-import hashlib
 import json
 import math
 import zlib
@@ -16,7 +15,7 @@ from safetensors import SafetensorError
 from jcxr.data.case import Case
 from jcxr.data.records import Record
 from jcxr.data.survey import Identity
-from jcxr.io.files import file_state, replacing
+from jcxr.io.files import digest_of, file_state, replacing
 
 
 class Cache:
@@ -35,8 +34,19 @@ class Cache:
     def add(self, case: Case) -> Identity:
         """Decodes `case`, unless an earlier process has."""
         self._keys[case.id] = self._key(case)
+        return self._entry(case)[0]
+
+    def get(self, case: Case) -> Record:
+        """A case that a host with another disk added is decoded here too."""
+        return self._entry(case)[1]
+
+    def _entry(self, case: Case) -> tuple[Identity, Record]:
         with contextlib.suppress(OSError, ValueError, SafetensorError, zlib.error):
-            return self._read(case)[0]
+            return self._read(case)
+        self._write(case)
+        return self._read(case)
+
+    def _write(self, case: Case) -> None:
         identity, (image, masks) = self._make(case)
         parts = {
             "about": _pack(json.dumps([identity.film, identity.masks, list(masks)]).encode()),
@@ -46,10 +56,6 @@ class Cache:
         }
         with replacing(self._path(case)) as temporary:
             temporary.write_bytes(safetensors.numpy.save(parts))
-        return identity
-
-    def get(self, case: Case) -> Record:
-        return self._read(case)[1]
 
     def _read(self, case: Case) -> tuple[Identity, Record]:
         packed = safetensors.numpy.load(self._path(case).read_bytes())
@@ -65,10 +71,10 @@ class Cache:
         stamps: list[object] = [self._recipe, list(case.masks)]
         for path in (str(case.image), *case.masks.values()):
             stamps += file_state(path)
-        return hashlib.sha256(ascii(stamps).encode()).hexdigest()[:32]
+        return digest_of(stamps)
 
     def _path(self, case: Case) -> Path:
-        key = self._keys[case.id]
+        key = self._keys.get(case.id) or self._keys.setdefault(case.id, self._key(case))
         return self._folder / key[:2] / key
 
 

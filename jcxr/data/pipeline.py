@@ -1,6 +1,7 @@
 """The Grain pipeline. Batch i depends on the seed and i alone, so a run can resume anywhere."""
 
 import collections
+import math
 from collections.abc import Callable, Sequence
 
 import grain
@@ -29,8 +30,12 @@ def training_batches(
     *,
     batch_size: int,
     seed: int,
+    rows: Sequence[int] | None = None,
 ) -> grain.MapDataset:
-    """Endless batches. Each epoch shows every variant of every film once, in a new order."""
+    """Endless batches. Each epoch shows every variant of every film once, in a new order.
+
+    Only `rows` of each batch are read, if they are given.
+    """
 
     def example(index: int, rng: np.random.Generator) -> Batch:
         variant, film = divmod(index, len(cases))
@@ -39,7 +44,7 @@ def training_batches(
 
     indices = grain.MapDataset.range(len(cases) * augmentation.variants)
     examples = indices.seed(seed).shuffle().repeat().random_map(example)
-    return examples[: 2**52].batch(batch_size)  # Grain's own endless length overflows at batch 1.
+    return _batches(examples, 2**40, batch_size, rows)
 
 
 def ordered_batches(
@@ -48,6 +53,7 @@ def ordered_batches(
     structures: Structures,
     *,
     batch_size: int,
+    rows: Sequence[int] | None = None,
 ) -> grain.MapDataset:
     """Every case once. Unlabelled copies, which count for nothing, fill the last batch."""
 
@@ -55,9 +61,21 @@ def ordered_batches(
         record = fetch(cases[min(index, len(cases) - 1)])
         return as_example(record if index < len(cases) else Record(record.image, {}), structures)
 
-    return (
-        grain.MapDataset.range(len(cases) + -len(cases) % batch_size).map(example).batch(batch_size)
-    )
+    count = math.ceil(len(cases) / batch_size)
+    examples = grain.MapDataset.range(count * batch_size).map(example)
+    return _batches(examples, count, batch_size, rows)
+
+
+def _batches(
+    examples: grain.MapDataset, count: int, size: int, rows: Sequence[int] | None
+) -> grain.MapDataset:
+    wanted = rows or range(size)
+
+    def pick(index: int) -> Batch:
+        batch, place = divmod(index, len(wanted))
+        return examples[batch * size + wanted[place]]
+
+    return grain.MapDataset.range(count * len(wanted)).map(pick).batch(len(wanted))
 
 
 def prefetch(batches: grain.MapDataset) -> grain.DatasetIterator:

@@ -11,7 +11,7 @@ from jcxr.imaging import geometry
 from jcxr.imaging.morphology import rim_share
 from jcxr.imaging.structures import Masks, side_offsets
 from jcxr.io.film import Film
-from jcxr.parallel import map_films
+from jcxr.parallel import share_films
 
 THUMBNAIL = 16
 
@@ -57,16 +57,16 @@ def survey(
 ) -> dict[str, Identity]:
     """The identity of each sound case, by id. Adds what is wrong with the rest to `faults`."""
 
-    def attempt(case: Case) -> Identity | CaseError:
+    def attempt(case: Case) -> Identity | list[str]:
         try:
             return identify(case)
         except CaseError as error:
-            return CaseError(error.faults)  # Without the traceback, which holds the pixels.
+            return error.faults
 
     identities = {}
-    for case, result in zip(cases, map_films(attempt, cases, "Reading"), strict=True):
-        if isinstance(result, CaseError):
-            faults += result.faults
+    for case, result in zip(cases, share_films(attempt, cases, "Reading"), strict=True):
+        if isinstance(result, list):
+            faults += result
         else:
             identities[case.id] = result
     return identities

@@ -20,7 +20,10 @@ def load(model: Location = DEFAULT) -> Segmenter | BoneSuppressor:
         InputError: if it is none of them, or is damaged.
     """
     runtime.cache_compilations()
-    found = read_model(model)
+    return build(read_model(model))
+
+
+def build(found: Stored) -> Segmenter | BoneSuppressor:
     if isinstance(found, Model) and suppresses_bones(found):
         return BoneSuppressor(found)
     return Builder().segmenter(found)

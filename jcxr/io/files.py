@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import hashlib
 import json
 import os
 import tempfile
@@ -29,6 +30,11 @@ def file_state(path: str) -> list[object]:
     except OSError:
         return []
     return [os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def digest_of(facts: object) -> str:
+    """A short name for plain values, which is the same in every process."""
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
 def picture_id(name: str) -> str:

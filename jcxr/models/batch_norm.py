@@ -10,6 +10,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from jcxr.models import collectives
+
 _EPSILON = 1e-5
 _MOMENTUM = 0.9
 
@@ -46,7 +48,7 @@ class BatchNorm(nn.Module):
 
 def _means(*arrays: jax.Array, axis_name: str | None) -> jax.Array:
     means = jnp.stack([x.mean((0, 1, 2)) for x in arrays])
-    return lax.pmean(means, axis_name) if axis_name else means
+    return collectives.mean(means, axis_name) if axis_name else means
 
 
 def _normalise(

@@ -83,9 +83,10 @@ class Network:
 
     def shapes(self, size: int) -> Variables:
         """The shape of every variable, without computing any."""
-        return jax.tree.map(
-            np.shape, jax.eval_shape(lambda: self._initialise(Layers(seed=None), size))
-        )
+        return jax.tree.map(np.shape, self.abstract_variables(size))
+
+    def abstract_variables(self, size: int) -> Variables:
+        return jax.eval_shape(lambda: self._initialise(Layers(seed=None), size))
 
     def probabilities(self, logits: jax.Array) -> jax.Array:
         """(..., H, W, outputs) to (..., structures, H, W)."""

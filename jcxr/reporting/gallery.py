@@ -1,9 +1,9 @@
 """The best and the worst cases, kept as scores stream by so that memory stays flat."""
 
-import collections
+import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jcxr.evaluation.ctr import measure
@@ -23,31 +23,43 @@ class Picture(NamedTuple):
     uri: str
 
 
+@dataclasses.dataclass
 class Extremes:
     """The few pictures of least and of most merit. One is drawn only if it is among them so far."""
 
-    def __init__(self) -> None:
-        self._kept: list[Picture] = []
+    kept: list[Picture] = dataclasses.field(default_factory=list)
 
     def offer(self, merit: float, name: str, caption: str, draw: Callable[[], str]) -> None:
-        kept = self._kept
+        kept = self.kept
         if len(kept) < 2 * _EACH or not kept[_EACH - 1].merit <= merit <= kept[_EACH].merit:
-            kept = sorted([*kept, Picture(merit, name, caption, draw())])
-            self._kept = kept[:_EACH] + kept[_EACH:][-_EACH:]
+            self.add([Picture(merit, name, caption, draw())])
+
+    def add(self, pictures: Sequence[Picture]) -> None:
+        kept = sorted([*self.kept, *pictures])
+        self.kept = kept[:_EACH] + kept[_EACH:][-_EACH:]
 
     @property
     def worst(self) -> list[Picture]:
-        return self._kept[: math.ceil(len(self._kept) / 2)]
+        return self.kept[: math.ceil(len(self.kept) / 2)]
 
     @property
     def best(self) -> list[Picture]:
-        return self._kept[len(self.worst) :][::-1]
+        return self.kept[len(self.worst) :][::-1]
 
 
+@dataclasses.dataclass
 class Gallery:
-    def __init__(self) -> None:
-        self.structures: dict[str, Extremes] = collections.defaultdict(Extremes)
-        self.ctr = Extremes()
+    structures: dict[str, Extremes] = dataclasses.field(default_factory=dict)
+    ctr: Extremes = dataclasses.field(default_factory=Extremes)
+
+    @classmethod
+    def of(cls, galleries: Sequence["Gallery"]) -> "Gallery":
+        whole = cls()
+        for gallery in galleries:
+            whole.ctr.add(gallery.ctr.kept)
+            for structure, extremes in gallery.structures.items():
+                whole.structures.setdefault(structure, Extremes()).add(extremes.kept)
+        return whole
 
     def consider(
         self, scores: CaseScores, film: Film | None, predicted: Masks, truth: Masks
@@ -58,7 +70,8 @@ class Gallery:
                 draw = functools.partial(
                     overlays.errors, film, predicted[structure], truth[structure]
                 )
-                self.structures[structure].offer(dice, name, f"Dice {dice:.4f}", draw)
+                extremes = self.structures.setdefault(structure, Extremes())
+                extremes.offer(dice, name, f"Dice {dice:.4f}", draw)
         if scores.reference_ctr is not None:
             self.ctr.offer(
                 -scores.ctr_error,

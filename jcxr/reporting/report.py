@@ -1,7 +1,7 @@
 """Reports: each is one HTML file that needs no network and runs no script."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -63,12 +63,17 @@ def pairs_page(summary: Mapping[str, Any], rows: Rows, training: TrainingRecord 
     return render("pairs.html", summary=summary, rows=rows, training=training, figures=figures)
 
 
+def ranking(structures: Sequence[str]) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
+    """Puts first the films that most need a look: those of the highest CTR, or lesion score."""
+    order = ["ctr", *(f"{name}_score" for name in structures if is_lesion(name))]
+    return lambda row: (*(-row.get(key, 0) for key in order), row["id"])
+
+
 def prediction_page(
     rows: Rows, pictures: Mapping[str, str], structures: Sequence[str], *, caveat: str
 ) -> str:
     lesions = [name for name in structures if is_lesion(name)]
-    order = ["ctr", *(f"{name}_score" for name in lesions)]
-    rows = sorted(rows, key=lambda row: [-row.get(key, 0) for key in order])
+    rows = sorted(rows, key=ranking(structures))
     measured = [row for row in rows if "ctr" in row]
     return render(
         "prediction.html",

@@ -1,19 +1,26 @@
-"""Orbax checkpoints: the latest and the best. Each is written whole or not at all."""
+"""Orbax checkpoints: the latest two and the best. Each is written whole or not at all."""
 
+import logging
 import os
+import shutil
 import tempfile
+import uuid
+import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
-from orbax.checkpoint import checkpoint_managers as policies
 
+from jcxr import cluster
 from jcxr.errors import JcxrError
 from jcxr.training.step import State
 
+logger = logging.getLogger(__name__)
+
 _SPARE_BYTES = 8_000_000
+_DAMAGED = "damaged"
 
 
 class Progress(NamedTuple):
@@ -26,61 +33,65 @@ class Progress(NamedTuple):
 
 
 class Checkpoints:
+    """Only the first process touches the folder. Every process calls the methods."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        best = policies.BestN(
-            get_metric_fn=lambda metrics: metrics["rank"],
-            n=1,
-            keep_checkpoints_without_metrics=False,
-        )
-        options = ocp.CheckpointManagerOptions(
-            preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(1), best]),
-            best_fn=lambda metrics: metrics["rank"],
-            enable_async_checkpointing=False,
-            cleanup_tmp_directories=True,
-        )
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
 
     def save(self, state: State, progress: Progress) -> None:
         """`state` is on the host, so that it can be restored on any number of devices."""
+        cluster.on_first(self._save, state, progress)
+
+    def restore(self, template: State) -> tuple[State, Progress] | None:
+        """The latest sound checkpoint, if there is any, as arrays of the shapes in `template`."""
+        found = cluster.on_first(self._latest, template)
+        return found and (jax.tree.unflatten(jax.tree.structure(template), found[0]), found[1])
+
+    def _save(self, state: State, progress: Progress) -> None:
+        about = progress._asdict() | {"checksum": _checksum(state, progress)}
         items = ocp.args.Composite(
-            state=ocp.args.StandardSave(state), progress=ocp.args.JsonSave(progress._asdict())
+            state=ocp.args.StandardSave(state), progress=ocp.args.JsonSave(about)
         )
-        rank = progress.step if progress.step == progress.best_step else -1
         try:
+            self._folder.mkdir(exist_ok=True)
             self._require_room(state)
-            saved = self._manager.save(
-                progress.step, args=items, metrics={"rank": rank}, force=True
-            )
+            _checkpointer().save(self._folder.resolve() / str(progress.step), args=items)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             raise JcxrError(
                 f"No checkpoint could be written to {self._folder} ({_cause(error)}). The last "
                 "good one stays. Free some space, then run the same command to resume."
             ) from None
-        assert saved, "Orbax skips a step that it holds already."
+        kept = {str(step) for step in (*self._steps()[:2], progress.best_step)}
+        for path in self._folder.glob("[0-9]*"):  # Orbax's drafts start with their step too.
+            if path.name not in kept:
+                shutil.rmtree(path, ignore_errors=True)
 
-    def restore(self, template: State) -> tuple[State, Progress] | None:
-        """The latest checkpoint, if there is one, as arrays of the shapes in `template`."""
-        step = self._manager.latest_step()
-        if step is None:
-            return None
-        blank = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), template)
-        items = ocp.args.Composite(
-            state=ocp.args.StandardRestore(blank), progress=ocp.args.JsonRestore()
-        )
-        try:
-            restored = self._manager.restore(step, args=items)
-            if jax.tree.map(np.shape, restored.state) != jax.tree.map(np.shape, blank):
-                raise ValueError("it does not fit the network")  # Orbax does not check.
-        except Exception as error:  # Orbax wraps what it meets in a bare Exception.
+    def _latest(self, template: State) -> tuple[list[np.ndarray], Progress] | None:
+        causes: dict[Path, str] = {}
+        for path in (self._folder / str(step) for step in self._steps()):
+            try:
+                state, progress = _read(path, template)
+            except MemoryError:
+                raise
+            except Exception as error:  # Orbax wraps what it meets in a bare Exception.
+                causes[path] = f"The checkpoint {path} cannot be read ({_cause(error)})."
+                continue
+            for damaged, cause in causes.items():
+                aside = self._folder / f"{_DAMAGED}-{damaged.name}-{uuid.uuid4().hex[:6]}"
+                damaged.rename(aside)
+                logger.warning("%s It is now %s, and step %d serves.", cause, aside, progress.step)
+            return jax.tree.leaves(state), progress
+        if causes:
             raise JcxrError(
-                f"The checkpoint {self._folder / str(step)} cannot be read ({_cause(error)}). "
-                "Move it out of the run folder to go on from the one before."
-            ) from None
-        return restored.state, Progress(**restored.progress)
+                f"{next(iter(causes.values()))} No earlier one can. Restore it, or move "
+                f"{self._folder} away to train from the start."
+            )
+        return None
 
-    def close(self) -> None:
-        self._manager.close()
+    def _steps(self) -> list[int]:
+        """The latest first."""
+        names = (path.name for path in self._folder.glob("*"))
+        return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
 
     def _require_room(self, state: State) -> None:
         """Meets a full disk or quota before Orbax does, whose threads would each print a trace."""
@@ -88,6 +99,40 @@ class Checkpoints:
             size = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state))
             with tempfile.TemporaryFile(dir=self._folder) as probe:
                 os.posix_fallocate(probe.fileno(), 0, size + _SPARE_BYTES)
+
+
+def _read(path: Path, template: State) -> tuple[State, Progress]:
+    """Orbax checks neither the arrays' shapes nor their contents."""
+    items = ocp.args.Composite(
+        state=ocp.args.StandardRestore(template), progress=ocp.args.JsonRestore()
+    )
+    restored = _checkpointer().restore(path.resolve(), args=items)
+    state, about = restored.state, dict(restored.progress)
+    checksum = about.pop("checksum", None)
+    if jax.tree.map(np.shape, state) != jax.tree.map(np.shape, template):
+        raise ValueError("it does not fit the network")
+    if checksum not in (None, _checksum(state, progress := Progress(**about))):
+        raise ValueError("its contents have changed")
+    return state, progress
+
+
+def _checksum(state: State, progress: Progress) -> int:
+    total = zlib.crc32(repr(progress).encode())
+    for leaf in jax.tree.leaves(state):
+        total = zlib.crc32(np.ascontiguousarray(leaf).data, total)
+    return total
+
+
+def _checkpointer() -> Any:
+    """One that waits for no other process."""
+    index = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
+    handler = ocp.CompositeCheckpointHandler(
+        composite_options=ocp.CompositeOptions(multiprocessing_options=alone),
+        state=ocp.StandardCheckpointHandler(multiprocessing_options=alone),
+        progress=ocp.JsonCheckpointHandler(multiprocessing_options=alone),
+    )
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _cause(error: BaseException) -> str:

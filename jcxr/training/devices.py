@@ -1,7 +1,7 @@
 """Which devices train, in what precision, and how a batch is dealt out to them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jcxr import parallel, runtime
+from jcxr import cluster, parallel, runtime
 
 T = TypeVar("T")
 
@@ -18,31 +18,26 @@ PRECISIONS = ("auto", "float32", "bfloat16")
 
 
 def choose(films_at_once: int) -> list[jax.Device]:
-    """The fewest devices that give each as small a share of a batch as all of them would."""
+    """The fewest devices that give each as small a share of a batch as all of them would.
+
+    Of several processes, each brings as many as the one that has the fewest.
+    """
+    films = math.ceil(films_at_once / cluster.count())
 
     def enough(available: int) -> int:
-        return math.ceil(films_at_once / math.ceil(films_at_once / available))
+        return math.ceil(films / math.ceil(films / available))
 
     runtime.split_cpu(enough(parallel.cores()))
-    return jax.local_devices()[: enough(jax.local_device_count())]
+    if cluster.count() == 1:
+        return jax.local_devices()[: enough(jax.local_device_count())]
+    each = [jax.local_devices(index) for index in range(jax.process_count())]
+    return [device for some in each for device in some[: min(map(len, each))]]
 
 
 def compute_dtype(precision: str, platform: str) -> Any:
     if precision == "auto":
         return jnp.float32 if platform == "cpu" else jnp.bfloat16
     return jnp.dtype(precision)
-
-
-def deal(batch: T, parts: int, devices: int) -> T:
-    """Splits the batch axis into (parts, devices, N). Copies fill a part that does not divide."""
-
-    def split(x: np.ndarray) -> np.ndarray:
-        x = x.reshape(parts, -1, *x.shape[1:])
-        if spare := -x.shape[1] % devices:
-            x = x.take(range(x.shape[1] + spare), axis=1, mode="wrap")
-        return x.reshape(parts, devices, -1, *x.shape[2:])
-
-    return jax.tree.map(split, batch)
 
 
 def film_weights(films: int, here: int) -> jax.Array | None:
@@ -53,7 +48,53 @@ def film_weights(films: int, here: int) -> jax.Array | None:
     return (here * jax.lax.axis_index(AXIS) + jnp.arange(here) < films) * (dealt / films)
 
 
-def replicate(tree: T, devices: Sequence[jax.Device]) -> T:
-    """Places a copy of `tree` as a step returns it, so that the step is compiled only once."""
-    sharding = NamedSharding(Mesh(np.array(devices), (AXIS,)), PartitionSpec())
-    return jax.device_put(jax.tree.map(np.array, tree), sharding)
+class Table:
+    """The devices of all the processes, and the places at them of a batch of `films`.
+
+    Attributes:
+        rows: the films of a batch that this process must read.
+    """
+
+    def __init__(self, devices: Sequence[jax.Device], films: int) -> None:
+        self.devices, self.films = devices, films
+        self._mesh = Mesh(np.array(devices), (AXIS,))
+        local = self._mesh.local_devices
+        self._shape = len(local), math.ceil(films / len(devices))
+        first = list(devices).index(local[0]) * self._shape[1]
+        # A process whose places are all spare still needs a film to copy.
+        self.rows = range(films)[first : first + math.prod(self._shape)] or range(1)
+        self._any = self.pmap(lambda wish: jax.lax.pmax(wish, AXIS), in_axes=0)
+
+    def pmap(self, function: Callable[..., Any], **options: Any) -> Any:
+        """`function` is to give the same result on every device."""
+        return jax.pmap(function, AXIS, out_axes=None, devices=self.devices, **options)
+
+    def deal(self, batch: T, parts: int) -> T:
+        """Splits `rows` of each part into (parts, local devices, N). Copies fill spare places."""
+
+        def split(x: np.ndarray) -> np.ndarray:
+            x = x.reshape(parts, len(self.rows), *x.shape[1:])
+            if len(self.rows) < (places := math.prod(self._shape)):
+                x = x.take(range(places), axis=1, mode="wrap")
+            return x.reshape(parts, *self._shape, *x.shape[2:])
+
+        return jax.tree.map(split, batch)
+
+    def join(self, dealt: T) -> T:
+        """What all the processes have dealt, as one batch for a compiled program."""
+        if cluster.count() == 1:
+            return dealt
+        sharding = NamedSharding(self._mesh, PartitionSpec(None, AXIS))
+        return jax.make_array_from_process_local_data(sharding, dealt)
+
+    def replicate(self, tree: T, *, locally: bool = False) -> T:
+        """Places a copy of `tree` on every device, as a step returns it, or on this process's."""
+        sharding = NamedSharding(self._mesh.local_mesh if locally else self._mesh, PartitionSpec())
+        return jax.make_array_from_process_local_data(sharding, jax.tree.map(np.array, tree))
+
+    def vote(self, wish: Callable[[], bool]) -> Callable[[], bool]:
+        """Whether any process has `wish`. Votes travel with the steps, so that none waits."""
+        if cluster.count() == 1:
+            return wish
+        result = self._any(np.full(self._shape[0], wish(), np.int32))
+        return lambda: bool(np.asarray(result))

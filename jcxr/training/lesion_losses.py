@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jcxr.imaging.structures import Structures
+from jcxr.models import collectives
 from jcxr.training import losses
 from jcxr.training.devices import AXIS
 
@@ -62,7 +62,7 @@ def pooled(
         covered = (targets[:, :count] > 0.5) & ~own
         targets = jnp.concatenate([targets[:, :count] * ~covered, targets[:, count:]], 1)
     areas = [x.mean((2, 3)) for x in (p * targets, (1 - p) * targets, p * (1 - targets))]
-    *sums, films = lax.psum((jnp.stack([*areas, labelled]) * labelled).sum(1), AXIS)
+    *sums, films = collectives.total((jnp.stack([*areas, labelled]) * labelled).sum(1), AXIS)
     hit, missed, false = (x / jnp.maximum(films, 1) for x in sums)
     # Smoothed hits reward marking nothing, from which only cross-entropy leads a network back.
     hit, missed = (hit + _SMOOTHING, missed) if entropy else (hit, missed + 1e-6)

@@ -11,6 +11,7 @@ import grain
 import jax
 import numpy as np
 
+from jcxr import cluster
 from jcxr.data.pipeline import prefetch
 from jcxr.errors import Interrupted, JcxrError
 from jcxr.models.network import Variables
@@ -18,6 +19,7 @@ from jcxr.parallel import progress_bar
 from jcxr.training import interrupts
 from jcxr.training.checkpoints import Checkpoints, Progress
 from jcxr.training.logs import Log
+from jcxr.training.profile import Profile
 from jcxr.training.step import State
 from jcxr.training.trainer import Trainer
 
@@ -30,6 +32,7 @@ class Plan:
 
     Attributes:
         patience: training ends this many steps after the best model's; with 0, only at `steps`.
+        profile_steps: how many to record a trace of.
     """
 
     steps: int
@@ -37,6 +40,7 @@ class Plan:
     validate_every: int
     checkpoint_seconds: float
     patience: int = 0
+    profile_steps: int = 0
 
     def is_over(self, progress: Progress) -> bool:
         idle = progress.step - progress.best_step
@@ -49,9 +53,9 @@ class Job:
 
     Attributes:
         initial: the state to start from, unless there is a checkpoint.
+        batches, validation: this process's rows. With no validation, the latest model is the best.
         rate: the learning rate of each step, counting from 0.
-        validation: None makes the latest model the best.
-        keep: is given the variables of each model that is the best so far.
+        keep: in the first process, is given the variables of each model that is the best so far.
     """
 
     trainer: Trainer
@@ -65,89 +69,107 @@ class Job:
 
 def train(job: Job, workdir: Path) -> Progress:
     """Trains to the end of the plan, from the latest checkpoint in `workdir` if there is one."""
-    with contextlib.closing(Checkpoints(workdir / "checkpoints")) as checkpoints:
-        restored = checkpoints.restore(job.initial)
-        state, progress = restored or (job.initial, Progress())
-        if job.plan.is_over(progress):
-            logger.info("Training is complete already.")
-            return progress
-        if restored:
-            logger.info("Resuming from step %d.", progress.step)
-        try:
-            with contextlib.closing(Log(workdir, progress.step)) as log:
-                return _run(job, job.trainer.place(state), progress, checkpoints, log)
-        except jax.errors.JaxRuntimeError as error:
-            if "out of memory" not in str(error).lower():
-                raise
-            raise JcxrError(
-                "A step does not fit in memory. Train in a new --workdir with a higher "
-                "--config.train.accumulate or a lower --config.data.size."
-            ) from None
+    checkpoints = Checkpoints(workdir / "checkpoints")
+    restored = checkpoints.restore(job.initial)
+    state, progress = restored or (job.initial, Progress())
+    if job.plan.is_over(progress):
+        logger.info("Training is complete already.")
+        return progress
+    if restored:
+        logger.info("Resuming from step %d.", progress.step)
+    try:
+        with (
+            contextlib.closing(Log(workdir, progress.step)) as log,
+            contextlib.closing(Profile(workdir, job.plan.profile_steps)) as profile,
+            interrupts.deferred() as signals,
+        ):
+            return _Run(job, progress, checkpoints, log, signals).take_steps(state, profile)
+    except jax.errors.JaxRuntimeError as error:
+        if "out of memory" not in str(error).lower():
+            raise
+        raise JcxrError(
+            "A step does not fit in memory. Train in a new --workdir with a higher "
+            "--config.train.accumulate or a lower --config.data.size."
+        ) from None
 
 
-def _run(
-    job: Job, state: State, progress: Progress, checkpoints: Checkpoints, log: Log
-) -> Progress:
-    plan, window = job.plan, _Window()
-    saved_at = time.monotonic()
-    began = saved_at - progress.seconds
-    with (
-        interrupts.deferred() as signals,
-        contextlib.closing(prefetch(job.batches[progress.step : plan.steps])) as batches,
-        progress_bar("Training", "step", plan.steps, done=progress.step) as bar,
-    ):
-        for step in range(progress.step + 1, plan.steps + 1):
-            asked = time.monotonic()
-            batch = next(batches)
-            waited = time.monotonic() - asked
-            state, metrics = job.trainer.step(state, batch, job.rate(step - 1))
-            window.add(metrics, waited, len(batch.image))
-            bar.update()
-            validating = step % plan.validate_every == 0 or step == plan.steps
-            overdue = time.monotonic() - saved_at > plan.checkpoint_seconds
-            saving = validating or overdue or bool(signals)
-            if saving or step % plan.log_every == 0:
-                means = window.close()
-                _require_finite(means, step, progress.step)
-                log.write(step, {f"train/{name}": value for name, value in means.items()})
-                bar.set_postfix(loss=f"{means['loss']:.4f}", refresh=False)
-            if not saving:
-                continue
-            on_host = jax.tree.map(np.array, state)
-            _require_finite(on_host, step, progress.step)
-            if validating:
-                score = _validate(job, state, step, log)
-                best = progress.best_score
-                # Of equals the later is kept, unless that would put off stopping for ever.
-                if (
-                    score is None
-                    or best is None
-                    or score > best
-                    or (score == best and not plan.patience)
-                ):
-                    progress = progress._replace(best_step=step, best_score=score)
-                    job.keep(on_host.variables)
-            progress = progress._replace(step=step, seconds=time.monotonic() - began)
-            checkpoints.save(on_host, progress)
-            saved_at, window = time.monotonic(), _Window()
-            if signals:
-                message = f"Stopped and saved at step {step}. Run the same command to resume."
-                raise Interrupted(message, signals[0])
-            if plan.is_over(progress) and step < plan.steps:
-                logger.info("Stopping early: no model since step %d is better.", progress.best_step)
-                break
-    return progress
+class _Run:
+    """The steps of one launch. Every process decides alike when to log, save and stop."""
 
+    def __init__(
+        self, job: Job, progress: Progress, checkpoints: Checkpoints, log: Log, signals: list[int]
+    ) -> None:
+        self._job, self._progress, self._checkpoints = job, progress, checkpoints
+        self._log, self._signals = log, signals
+        self._saved_at = time.monotonic()
+        self._began = self._saved_at - progress.seconds
 
-def _validate(job: Job, state: State, step: int, log: Log) -> float | None:
-    if job.validation is None:
-        return None
-    with contextlib.closing(prefetch(job.validation)) as batches:
-        means = job.trainer.validate(state, batches)
-    log.write(step, {f"val/{name}": value for name, value in means.items()})
-    figures = ", ".join(f"{name} {value:.4f}" for name, value in means.items() if name != "score")
-    logger.info("Step %d of %d, validation: %s", step, job.plan.steps, figures)
-    return means["score"]
+    def take_steps(self, state: State, profile: Profile) -> Progress:
+        job, plan, trainer, done = self._job, self._job.plan, self._job.trainer, self._progress.step
+        trainer.compile(state, job.batches[done]).result()
+        cluster.gather(None)  # Devices do not wait long for one that is still compiling.
+        state, window = trainer.place(state), _Window(trainer.batch_size)
+        with (
+            contextlib.closing(prefetch(job.batches[done : plan.steps])) as batches,
+            progress_bar("Training", "step", plan.steps, done=done) as bar,
+        ):
+            for step in range(done + 1, plan.steps + 1):
+                with profile.step(step, state):
+                    asked = time.monotonic()
+                    batch = next(batches)
+                    waited = time.monotonic() - asked
+                    wanted = trainer.table.vote(self._wants_to_save)
+                    state, metrics = trainer.step(state, batch, job.rate(step - 1))
+                    window.add(metrics, waited)
+                bar.update()
+                validating = step % plan.validate_every == 0 or step == plan.steps
+                saving = validating or wanted()
+                if saving or step % plan.log_every == 0:
+                    means = window.close()
+                    _require_finite(means, step, self._progress.step)
+                    self._log.write(step, {f"train/{name}": value for name, value in means.items()})
+                    bar.set_postfix(loss=f"{means['loss']:.4f}", refresh=False)
+                if saving:
+                    self._save(jax.tree.map(np.array, state), step, validating)
+                    if plan.is_over(self._progress):
+                        break
+                    window.open()
+        if self._progress.step < plan.steps:
+            best = self._progress.best_step
+            logger.info("Stopping early: no model since step %d is better.", best)
+        return self._progress
+
+    def _wants_to_save(self) -> bool:
+        overdue = time.monotonic() - self._saved_at > self._job.plan.checkpoint_seconds
+        return overdue or bool(self._signals)
+
+    def _save(self, state: State, step: int, validating: bool) -> None:
+        progress = self._progress
+        _require_finite(state, step, progress.step)
+        if validating:
+            score, best = self._validate(state.variables, step), progress.best_score
+            # Of equals the later is kept, unless that would put off stopping for ever.
+            tie_wins = not self._job.plan.patience
+            if score is None or best is None or score > best or (score == best and tie_wins):
+                progress = progress._replace(best_step=step, best_score=score)
+                cluster.on_first(self._job.keep, state.variables)
+        self._progress = progress._replace(step=step, seconds=time.monotonic() - self._began)
+        self._checkpoints.save(state, self._progress)
+        self._saved_at = time.monotonic()
+        if signals := [number for some in cluster.gather(self._signals[:1]) for number in some]:
+            message = f"Stopped and saved at step {step}. Run the same command to resume."
+            raise Interrupted(message, signals[0])
+
+    def _validate(self, variables: Variables, step: int) -> float | None:
+        job = self._job
+        if job.validation is None:
+            return None
+        with contextlib.closing(prefetch(job.validation)) as batches:
+            means = job.trainer.validate(variables, batches)
+        self._log.write(step, {f"val/{name}": value for name, value in means.items()})
+        figures = ", ".join(f"{name} {x:.4f}" for name, x in means.items() if name != "score")
+        logger.info("Step %d of %d, validation: %s", step, job.plan.steps, figures)
+        return means["score"]
 
 
 def _require_finite(tree: object, step: int, saved: int) -> None:
@@ -162,24 +184,25 @@ def _require_finite(tree: object, step: int, saved: int) -> None:
 class _Window:
     """The steps since the last log line. Their metrics stay on the devices until it closes."""
 
-    def __init__(self) -> None:
-        self._open()
+    def __init__(self, batch_size: int) -> None:
+        self._batch_size = batch_size
+        self.open()
 
-    def add(self, metrics: dict[str, jax.Array], waited: float, films: int) -> None:
+    def add(self, metrics: dict[str, jax.Array], waited: float) -> None:
         if self._metrics:  # Runs one step ahead of the devices, and no further.
             jax.block_until_ready(self._metrics[-1])
         self._metrics.append(metrics)
         self._waited += waited
-        self._films += films
 
     def close(self) -> dict[str, float]:
         steps = jax.device_get(self._metrics)
         seconds = time.monotonic() - self._since
         means = {name: sum(float(step[name]) for step in steps) / len(steps) for name in steps[0]}
-        means |= {"films_per_second": self._films / seconds, "input_wait": self._waited / seconds}
-        self._open()
+        films = self._batch_size * len(steps)
+        means |= {"films_per_second": films / seconds, "input_wait": self._waited / seconds}
+        self.open()
         return means
 
-    def _open(self) -> None:
+    def open(self) -> None:
         self._metrics: list[dict[str, jax.Array]] = []
-        self._since, self._waited, self._films = time.monotonic(), 0.0, 0
+        self._since, self._waited = time.monotonic(), 0.0

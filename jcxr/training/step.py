@@ -9,6 +9,7 @@ import optax
 from jax import lax
 
 from jcxr.data.batch import Batch
+from jcxr.models import collectives
 from jcxr.models.layers import Layers
 from jcxr.models.network import IMAGE, Network, Variables
 from jcxr.training.devices import AXIS, film_weights
@@ -61,7 +62,7 @@ def train_step(
 
     start = (optax.tree.zeros_like(state.params), state.batch_stats)
     (grads, batch_stats), losses = lax.scan(accumulate, start, batch)
-    grads, loss = lax.pmean((grads, losses.sum()), AXIS)
+    grads, loss = collectives.mean((grads, losses.sum()), AXIS)
     updates, optimiser_state = optimiser.update(grads, state.optimiser, state.params)
     params = optax.apply_updates(state.params, optax.tree.scale(rate, updates))
     metrics = {"loss": loss, "gradient_norm": optax.tree.norm(grads)}
@@ -71,6 +72,8 @@ def train_step(
 def validation_step(
     variables: Variables, batch: Batch, *, module: nn.Module, task: Task
 ) -> dict[str, jax.Array]:
+    """The figures of every device's films, from this one's `batch` (1, N, ...)."""
+    batch = jax.tree.map(lambda x: x[0], batch)
     outputs: Any = module.apply(variables, batch.image)
     loss = jnp.where(batch.labelled.any(1), task.loss(outputs, batch), jnp.nan)
-    return {"loss": loss, **task.metrics(outputs, batch)}
+    return lax.all_gather({"loss": loss, **task.metrics(outputs, batch)}, AXIS, tiled=True)

@@ -15,7 +15,7 @@ from jcxr.models.layers import Layers
 from jcxr.models.network import Network, Variables
 from jcxr.parallel import in_background
 from jcxr.training import step
-from jcxr.training.devices import AXIS, compute_dtype, deal, replicate
+from jcxr.training.devices import Table, compute_dtype
 from jcxr.training.step import State
 from jcxr.training.task import Task
 
@@ -23,7 +23,12 @@ _FEW_PIXELS = 2**16
 
 
 class Trainer:
-    """Each batch goes through in `parts`, whose gradients are summed before one update."""
+    """Each batch goes through in `parts`, whose gradients are summed before one update.
+
+    Attributes:
+        table: the places of one part, or of a validation batch.
+        rows: the films of a training batch that this process is to give to `step`.
+    """
 
     def __init__(
         self,
@@ -32,14 +37,27 @@ class Trainer:
         optimiser: optax.GradientTransformation,
         devices: Sequence[jax.Device],
         *,
+        batch_size: int,
         precision: str = "auto",
         parts: int = 1,
     ) -> None:
-        self._task, self._optimiser, self._devices, self._parts = task, optimiser, devices, parts
-        self._network, self._dtype = network, compute_dtype(precision, devices[0].platform)
-        module = network.module(Layers(dtype=self._dtype))
+        self.batch_size = batch_size
+        self.table = table = Table(devices, batch_size // parts)
+        self.rows = [part * table.films + row for part in range(parts) for row in table.rows]
+        self._task, self._optimiser, self._parts = task, optimiser, parts
+        dtype = compute_dtype(precision, devices[0].platform)
+        train = functools.partial(
+            step.train_step,
+            films=table.films,
+            network=network,
+            dtype=dtype,
+            task=task,
+            optimiser=optimiser,
+        )
+        module = network.module(Layers(dtype=dtype))
         validate = functools.partial(step.validation_step, module=module, task=task)
-        self._validate = jax.pmap(validate, AXIS, in_axes=(None, 0), devices=devices)
+        self.mapped_step = table.pmap(train, in_axes=(None, 1, None), donate_argnums=0)
+        self._validate = table.pmap(validate, in_axes=(None, 1))
         self._compiled: Future[jax.stages.Compiled] | None = None
 
     def start(self, variables: Variables) -> State:
@@ -49,54 +67,36 @@ class Trainer:
         return State(variables["params"], variables.get("batch_stats", {}), zeros)
 
     def place(self, state: State) -> State:
-        return replicate(state, self._devices)
+        return self.table.replicate(state)
+
+    def arguments(self, state: State, batch: Batch) -> tuple[Any, ...]:
+        """What to trace `mapped_step` with."""
+        return state, self.table.deal(batch, self._parts), np.float32(0)
 
     def compile(self, state: State, batch: Batch) -> Future[jax.stages.Compiled]:
         """Starts to compile the step for arrays like these, once, while the caller goes on."""
         if self._compiled is None:
-            lowered = self._lower(state, batch)
-            on_cpu = self._devices[0].platform == "cpu"
+            lowered = self.mapped_step.lower(*self.arguments(state, batch))
+            on_cpu = self.table.devices[0].platform == "cpu"
             options = cpu_options(batch.image.size // self._parts) if on_cpu else None
             self._compiled = in_background(functools.partial(_compile, lowered, options))
         return self._compiled
 
     def step(self, state: State, batch: Batch, rate: float) -> tuple[State, dict[str, jax.Array]]:
         """Uses up `state`, and returns before the work is done."""
-        return self.compile(state, batch).result()(state, self._deal(batch), np.float32(rate))
+        dealt = self.table.join(self.table.deal(batch, self._parts))
+        return self.compile(state, batch).result()(state, dealt, np.float32(rate))
 
-    def validate(self, state: State, batches: Iterable[Batch]) -> dict[str, float]:
-        """The mean "loss", and the task's summary of the examples."""
-        results = [self._judge(state.variables, batch) for batch in batches]
-        values = {name: np.concatenate([r[name] for r in results]) for name in results[0]}
+    def validate(self, variables: Variables, batches: Iterable[Batch]) -> dict[str, float]:
+        """The mean "loss", and the task's summary. Each batch holds `table.rows`."""
+        local = self.table.replicate(variables, locally=True)
+        results = [jax.device_get(self._validate(local, self.table.deal(b, 1))) for b in batches]
+        values = {
+            name: np.concatenate([result[name][: self.table.films] for result in results])
+            for name in results[0]
+        }
         means = {name: float(np.nanmean(v)) for name, v in values.items() if not np.isnan(v).all()}
         return {"loss": means["loss"], **self._task.summary(means)}
-
-    def _judge(self, variables: Variables, batch: Batch) -> dict[str, np.ndarray]:
-        dealt = jax.tree.map(lambda x: x[0], deal(batch, 1, len(self._devices)))
-        metrics = jax.device_get(self._validate(variables, dealt))
-        return {name: values.ravel()[: len(batch.image)] for name, values in metrics.items()}
-
-    def _lower(self, state: State, batch: Batch) -> jax.stages.Lowered:
-        train = functools.partial(
-            step.train_step,
-            films=len(batch.image) // self._parts,
-            network=self._network,
-            dtype=self._dtype,
-            task=self._task,
-            optimiser=self._optimiser,
-        )
-        mapped: Any = jax.pmap(
-            train,
-            AXIS,
-            in_axes=(None, 1, None),
-            out_axes=None,
-            devices=self._devices,
-            donate_argnums=0,
-        )
-        return mapped.lower(self.place(state), self._deal(batch), np.float32(0))
-
-    def _deal(self, batch: Batch) -> Batch:
-        return deal(batch, self._parts, len(self._devices))
 
 
 def _compile(lowered: jax.stages.Lowered, options: dict[str, Any] | None) -> jax.stages.Compiled:

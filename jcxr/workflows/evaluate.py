@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from jcxr import cluster
 from jcxr.data.case import Case
 from jcxr.data.folder import sound_datasets
 from jcxr.data.records import as_pairs
@@ -18,12 +19,13 @@ from jcxr.workflows import scoring
 from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.pairs import evaluate_pairs
 from jcxr.workflows.scoring import Options, Results
-from jcxr.workflows.selection import select, unseen
+from jcxr.workflows.selection import require_same_cases, select, unseen
 
 
 def evaluate(model: str | Path, data: Sequence[Path], out: Path, options: Options) -> Outcome:
-    scoring.check_out(out)
+    cluster.on_first(scoring.check_out, out)
     cases = sound_datasets(data)
+    require_same_cases(cases)
     scoring.check_columns(cases, options.by)
     segmenter, notes = load(model), list[str]()
     cases = select(cases, options.split, segmenter.split_seed, notes)
@@ -32,7 +34,7 @@ def evaluate(model: str | Path, data: Sequence[Path], out: Path, options: Option
         return evaluate_pairs(segmenter, as_pairs(cases), out, options, notes)
     results = run_segmenter(segmenter, cases, options)
     results.notes += notes
-    return scoring.write_results(out, results, options)
+    return cluster.on_first(scoring.write_results, out, results, options)
 
 
 def run_segmenter(
@@ -65,7 +67,7 @@ def run_segmenter(
         return prediction.masks, prediction.heat
 
     results = scoring.score_cases(usable, predict, options.tolerance, disturb)
-    if flagged:
+    if flagged := [name for some in cluster.gather(flagged) for name in some]:
         results.notes.append(
             f"Flagged films are scored too: {len(flagged)}, such as {min(flagged)}."
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jcxr import cluster
 from jcxr.data.case import Case, at_most
 from jcxr.data.records import read_target
 from jcxr.errors import InputError
@@ -17,7 +18,7 @@ from jcxr.inference.bones import BoneSuppressor
 from jcxr.io.files import write_json, write_text
 from jcxr.io.reader import read
 from jcxr.io.tables import write_table
-from jcxr.parallel import map_films
+from jcxr.parallel import share_films
 from jcxr.reporting import overlays, report, text
 from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.scoring import Options
@@ -58,7 +59,7 @@ def evaluate_pairs(
             **untouched,
         }
 
-    results = list(map_films(attempt, cases, "Scoring"))
+    results = share_films(attempt, cases, "Scoring")
     rows = [result for result in results if isinstance(result, dict)]
     summary: dict[str, Any] = {
         "split": options.split,
@@ -71,9 +72,10 @@ def evaluate_pairs(
     for column in options.columns(cases):
         groups = grouped(rows, [group_of(row["case"], column) for row in rows])
         summary["by"][column] = {value: _summarise(some) for value, some in groups.items()}
-    write_table(out / "scores.csv", ["id", *_METRICS], rows)
-    write_json(out / "summary.json", summary)
-    write_text(out / "report.html", report.pairs_page(summary, rows, training))
+    if cluster.is_first():
+        write_table(out / "scores.csv", ["id", *_METRICS], rows)
+        write_json(out / "summary.json", summary)
+        write_text(out / "report.html", report.pairs_page(summary, rows, training))
     lines = [text.heading(summary), text.columns(text.pairs_grid(summary)), *notes]
     return Outcome("\n".join([*lines, f"Report: {out / 'report.html'}"]), summary["failures"])
 

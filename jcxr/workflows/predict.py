@@ -1,12 +1,12 @@
 """Films in; masks, ratios and a report out."""
 
-import collections
 import dataclasses
 import errno
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from jcxr.errors import InputError
 from jcxr.inference.chain import Scene
@@ -14,20 +14,20 @@ from jcxr.inference.loading import load
 from jcxr.inference.locations import DEFAULT, UNSUPERVISED, locate
 from jcxr.inference.prediction import Prediction
 from jcxr.inference.segmenter import Segmenter
-from jcxr.io.files import file_state, write_text
+from jcxr.io.files import digest_of, file_state
 from jcxr.io.film import Film
 from jcxr.io.reader import is_dicom, read
-from jcxr.io.tables import as_cell, read_table, write_table
+from jcxr.io.tables import as_cell, read_table
 from jcxr.parallel import map_films
-from jcxr.reporting import overlays, report, text
-from jcxr.workflows import film_outputs, journal
+from jcxr.reporting import overlays
+from jcxr.workflows import film_outputs, findings, journal, shards
 from jcxr.workflows.inputs import OUTPUT_FOLDERS, find_inputs, listed_views
 from jcxr.workflows.journal import Entry
 from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.shards import Shard
 
 logger = logging.getLogger(__name__)
 
-_PICTURES = {"ok": 48, "flagged": 200}
 _SYNTHETIC = "The model was trained on synthetic phantoms alone."
 _SIMULATED = "The model was trained on simulated bones alone."
 # No other film could be written either.
@@ -54,47 +54,50 @@ class Options:
 
 
 def predict(
-    paths: Sequence[Path], out: Path, model: str | Path = DEFAULT, options: Options | None = None
+    paths: Sequence[Path],
+    out: Path,
+    model: str | Path = DEFAULT,
+    options: Options | None = None,
+    shard: Shard | None = None,
 ) -> Outcome:
     """A film that cannot be done gets a `failed` row, and the rest go on. A second call resumes."""
-    inputs = find_inputs(paths, out)
-    _check_out(out, inputs)
+    every = find_inputs(paths, out)
+    _check_out(out, every)
+    inputs = {name: file for name, file in every.items() if not shard or shard.holds(name)}
     batch = _Batch(inputs, listed_views(paths), out, model, options or Options())
-    entries = journal.finished(out, batch.stamp)
+    entries: dict[str, Entry] = {}
+
+    def add(entry: Entry) -> None:
+        if entry.row["id"] not in entries:
+            entries[entry.row["id"]] = entry._replace(picture=None)
+            batch.pictures.offer(entry.row, entry.picture)
+
+    def rows(names: Iterable[str]) -> list[dict[str, Any]]:
+        return [entries[k].row if k in entries else {"id": k, "file": every[k]} for k in names]
+
+    for entry in journal.finished(out, batch.stamp):
+        add(entry)
     if entries:
         logger.info("%d of %d films are done already.", len(entries), len(inputs))
-    batch.drawn.update(entry.row["status"] for entry in entries.values() if entry.picture)
-
-    columns = [*film_outputs.columns(batch.segmenter.structures), *batch.tags]
-
-    def write_results() -> list[dict]:
-        rows = [entries[k].row if k in entries else {"id": k, "file": inputs[k]} for k in inputs]
-        write_table(out / "results.csv", columns, rows)
-        return rows
-
-    write_results()  # Claims the folder, so that the same command is accepted after a kill.
+    record = shards.Record(out, batch.job, list(every), shard) if shard else None
+    shards.forget(out, but=record)
+    # This claims the folder, so that the same command is accepted after a kill.
+    findings.write_rows(out, batch.form, rows(every))
     (out / "report.html").unlink(missing_ok=True)
+    pictures = batch.pictures.by_id()
+    kept = (entry._replace(picture=pictures.get(name)) for name, entry in entries.items())
     try:
-        with journal.recording(out, entries.values()) as record:
+        with journal.recording(out, batch.job, shard, kept) as note:
             for entry in map_films(batch.do, [k for k in inputs if k not in entries], "Segmenting"):
-                entries[entry.row["id"]] = entry = batch.count(entry)
+                add(entry)
                 if entry.row["status"] != "failed":
-                    record(entry)
-    finally:
-        rows = write_results()
-    structures = batch.segmenter.structures
-    pictures = {name: entry.picture for name, entry in entries.items() if entry.picture}
-    page = report.prediction_page(rows, pictures, structures, caveat=batch.caveat)
-    write_text(out / "report.html", page)
-    lines = [batch.caveat]
-    if len(rows) == 1 and rows[0]["status"] != "failed":
-        message = rows[0]["message"].removesuffix(batch.caveat)
-        lines.append(f"{text.findings(rows[0], structures)} {message}".strip())
-    counts = collections.Counter(row["status"] for row in rows)
-    tally = ", ".join(f"{counts[status]} {status}" for status in ("ok", "flagged", "failed"))
-    lines.append(f"{tally}. Report: {out / 'report.html'}")
-    failures = [row["message"] for row in rows if row["status"] == "failed"]
-    return Outcome("\n".join(filter(None, lines)), failures)
+                    note(entry)
+    except BaseException:
+        findings.write_rows(out, batch.form, rows(every))
+        raise
+    if record:
+        return record.finish(batch.form, rows(inputs), batch.pictures)
+    return findings.publish(out, batch.form, rows(inputs), batch.pictures)
 
 
 class _Batch:
@@ -117,16 +120,20 @@ class _Batch:
         self.segmenter = load(model)
         caveat = _SYNTHETIC if self.segmenter.structures else _SIMULATED
         self.caveat = caveat if self.segmenter.synthetic else ""
-        self.drawn = collections.Counter[str]()
+        structures = self.segmenter.structures
+        columns = [*film_outputs.columns(structures), *self.tags]
+        self.form = findings.Form(columns, structures, self.caveat)
+        self.pictures = findings.Pictures(structures)
         if options.stages and not self.segmenter.structures:
             raise InputError(f"{model} has no stages to draw. Leave out --stages.")
         content = str(model).encode() if model in UNSUPERVISED else locate(model).read_bytes()
         self._job = hashlib.sha256(content).hexdigest(), options
+        self.job = digest_of(self._job)
 
     def stamp(self, name: str) -> str:
+        """Empty for a film that is not in this batch."""
         file = self._inputs.get(name, "")
-        facts = self._job, file_state(file), self._views.get(file)
-        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+        return file and digest_of((self._job, file_state(file), self._views.get(file)))
 
     def do(self, name: str) -> Entry:
         file = self._inputs[name]
@@ -144,14 +151,6 @@ class _Batch:
             message = f"{file} could not be processed ({type(error).__name__}). Export it again."
         film_outputs.remove(self._out, name)
         return entry._replace(row=entry.row | {"status": "failed", "message": message})
-
-    def count(self, entry: Entry) -> Entry:
-        """Called in order, it keeps the first pictures, though threads may draw a few more."""
-        status = entry.row["status"]
-        if entry.picture and self.drawn[status] < _PICTURES[status]:
-            self.drawn[status] += 1
-            return entry
-        return entry._replace(picture=None)
 
     def _segment(self, name: str, file: str, entry: Entry) -> Entry:
         if self.tags and is_dicom(file):  # First, so that a failed row can be joined too.
@@ -174,10 +173,10 @@ class _Batch:
                 outputs += film_outputs.write_dicom(self._out, name, film, prediction)
             else:
                 row["message"] = f"Not DICOM, so no DICOM was written. {row['message']}".strip()
-        return Entry(entry.stamp, row, outputs, self._picture(row["status"], film, prediction))
+        return Entry(entry.stamp, row, outputs, self._picture(row, film, prediction))
 
-    def _picture(self, status: str, film: Film, prediction: Prediction) -> str | None:
-        if not self._options.pictures or self.drawn[status] >= _PICTURES[status]:
+    def _picture(self, row: findings.Row, film: Film, prediction: Prediction) -> str | None:
+        if not self._options.pictures or not self.pictures.wants(row):
             return None
         if prediction.suppressed is not None:
             return overlays.side_by_side([film.pixels, prediction.suppressed])
@@ -193,6 +192,8 @@ def _check_out(out: Path, inputs: Mapping[str, str]) -> None:
         return as_cell(cell).encode(errors="backslashreplace").decode().strip()
 
     table, ours = out / "results.csv", (*OUTPUT_FOLDERS, "report.html")
+    # Looked at first, since another shard may claim the folder at any moment.
+    occupied = out.is_file() or table.exists() or any((out / name).exists() for name in ours)
     if table.is_file() and table.read_bytes().startswith(b"id,status,ctr,"):
         files = {as_read(name): as_read(file) for name, file in inputs.items()}
         done = [row for row in read_table(table).values() if row["status"] != "failed"]
@@ -200,5 +201,5 @@ def _check_out(out: Path, inputs: Mapping[str, str]) -> None:
             raise InputError(
                 f"{out} holds results of other films, such as {lost[0]}. Choose a new --out."
             )
-    elif out.is_file() or table.exists() or any((out / name).exists() for name in ours):
+    elif occupied:
         raise InputError(f"{out} holds other work, which this would overwrite. Choose a new --out.")

@@ -11,8 +11,9 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from jcxr import cluster
 from jcxr.data import pipeline
-from jcxr.data.augmentation import AUGMENTATIONS, Augmentation
+from jcxr.data.augmentation import AUGMENTATIONS
 from jcxr.data.batch import Batch
 from jcxr.data.case import at_most
 from jcxr.data.records import Record
@@ -58,10 +59,6 @@ class Recipe:
         start: Model | Path | None,
     ) -> None:
         self._config, self._network, self._devices = config, network, devices
-        kind: Any = AUGMENTATIONS[config.augment.name]
-        self._augmentation: Augmentation = kind(
-            **{field.name: config.augment[field.name] for field in dataclasses.fields(kind)}
-        )
         self._variables = fresh = network.initial_variables(config.seed, config.data.size)
         if config.train.prior:
             network.expect(config.train.prior, fresh)
@@ -74,7 +71,7 @@ class Recipe:
     def job(self, dataset: Dataset, keep: Callable[[Variables], None]) -> Job:
         config, train = self._config, dataset.split("train")
         val = at_most(config.train.validation_films, dataset.split("val"))
-        plan = make_plan(config.train, len(train), self._augmentation.variants)
+        plan = make_plan(config.train, len(train), AUGMENTATIONS[config.augment.name].variants)
         in_order = functools.partial(
             pipeline.ordered_batches,
             fetch=dataset.cache.get,
@@ -82,50 +79,69 @@ class Recipe:
             batch_size=config.train.batch_size // config.train.accumulate,
         )
         trainer, initial = self._started or self._start(in_order(train))
-        learned = self._network.statistics(in_order(at_most(_SAMPLE, train)))
+        learned = cluster.on_first(self._network.statistics, in_order(at_most(_SAMPLE, train)))
         initial = initial._replace(batch_stats=initial.batch_stats | learned)
         peak, schedule = config.optimiser.learning_rate, SCHEDULES[config.optimiser.schedule]
+        cases = pipeline.balanced(train, config.train.max_repeats)
         return Job(
             trainer,
             plan,
             initial,
             lambda step: peak * schedule(step, plan.steps),
-            self._batches(pipeline.balanced(train, config.train.max_repeats), dataset.cache.get),
-            in_order(val) if val else None,
+            make_batches(config, self._network, cases, dataset.cache.get, trainer.rows),
+            in_order(val, rows=trainer.table.rows) if val else None,
             keep,
         )
 
     def _start(self, training_set: Iterable[Batch]) -> tuple[Trainer, State]:
-        config, network = self._config, self._network
-        optimiser = OPTIMISERS[config.optimiser.name](
-            epsilon=config.optimiser.epsilon,
-            weight_decay=config.optimiser.weight_decay,
-            clip_norm=config.optimiser.clip_norm,
-        )
-        trainer = Trainer(
-            network,
-            task.make_task(
-                network, config.loss, training_set, edge_weight=config.train.edge_weight
-            ),
-            optimiser,
-            self._devices,
-            precision=config.train.precision,
-            parts=config.train.accumulate,
-        )
+        trainer = make_trainer(self._config, self._network, self._devices, training_set)
         initial = trainer.start(self._variables)
-        blank = Record(np.zeros((config.data.size,) * 2, np.float32), {})
-        trainer.compile(initial, self._batches([None], lambda _: blank)[0])
+        trainer.compile(initial, blank_batch(self._config, self._network, trainer.rows))
         return trainer, initial
 
-    def _batches(self, cases: Sequence[Any], fetch: Callable[[Any], Record]) -> Any:
-        return pipeline.training_batches(
-            cases,
-            fetch,
-            self._network.structures,
-            self._augmentation,
-            batch_size=self._config.train.batch_size,
-            seed=self._config.seed,
-        )
+
+def make_trainer(
+    config: ConfigDict, network: Network, devices: Sequence[jax.Device], films: Iterable[Batch]
+) -> Trainer:
+    optimiser = OPTIMISERS[config.optimiser.name](
+        epsilon=config.optimiser.epsilon,
+        weight_decay=config.optimiser.weight_decay,
+        clip_norm=config.optimiser.clip_norm,
+    )
+    return Trainer(
+        network,
+        task.make_task(network, config.loss, films, edge_weight=config.train.edge_weight),
+        optimiser,
+        devices,
+        batch_size=config.train.batch_size,
+        precision=config.train.precision,
+        parts=config.train.accumulate,
+    )
+
+
+def make_batches(
+    config: ConfigDict,
+    network: Network,
+    cases: Sequence[Any],
+    fetch: Callable[[Any], Record],
+    rows: Sequence[int] | None = None,
+) -> Any:
+    kind: Any = AUGMENTATIONS[config.augment.name]
+    limits = {field.name: config.augment[field.name] for field in dataclasses.fields(kind)}
+    return pipeline.training_batches(
+        cases,
+        fetch,
+        network.structures,
+        kind(**limits),
+        batch_size=config.train.batch_size,
+        seed=config.seed,
+        rows=rows,
+    )
+
+
+def blank_batch(config: ConfigDict, network: Network, rows: Sequence[int]) -> Batch:
+    blank = Record(np.zeros((config.data.size,) * 2, np.float32), {})
+    return make_batches(config, network, [None], lambda _: blank, rows)[0]
 
 
 def make_plan(config: ConfigDict, films: int, variants: int) -> Plan:
@@ -136,4 +152,5 @@ def make_plan(config: ConfigDict, films: int, variants: int) -> Plan:
     if config.patience and config.epochs and not config.steps:
         validations = config.epochs
     every = config.validate_every or max(math.ceil(steps / validations), 10)
-    return Plan(steps, config.log_every, every, config.checkpoint_seconds, config.patience * every)
+    seconds, patience = config.checkpoint_seconds, config.patience * every
+    return Plan(steps, config.log_every, every, seconds, patience, config.profile_steps)

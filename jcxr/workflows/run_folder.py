@@ -1,4 +1,4 @@
-"""A run folder belongs to one config, one data set and one process at a time."""
+"""A run folder belongs to one config, one data set and one job at a time."""
 
 import contextlib
 import json
@@ -9,6 +9,7 @@ from typing import Any
 
 import filelock
 
+from jcxr import cluster
 from jcxr.data.case import Case
 from jcxr.data.survey import Identity
 from jcxr.errors import InputError, bullets
@@ -23,7 +24,7 @@ _LOCK = ".lock"
 _MARKER = ".jcxr-run"  # Claims the folder before there is anything to record.
 _DATA = "data.jsonl"
 # These change no weight, so a resumed run may set them anew.
-_FREE_KEYS = ("train.log_every", "train.checkpoint_seconds")
+_FREE_KEYS = ("train.log_every", "train.checkpoint_seconds", "train.profile_steps")
 # How a run was trained if its record lacks one of these keys.
 _IMPLIED = {
     "optimiser.name": "adam",
@@ -50,24 +51,29 @@ _IMPLIED = {
 @contextlib.contextmanager
 def claim(workdir: Path) -> Iterator[None]:
     """Holds `workdir`. The system releases the lock when the process ends, however it ends."""
+    lock = filelock.FileLock(workdir / _LOCK)
+    try:
+        cluster.on_first(_take, workdir, lock)
+        yield
+    finally:
+        # A finished run keeps no copy of the films.
+        if lock.is_locked and (workdir / "report.html").exists():
+            shutil.rmtree(workdir / CACHE, ignore_errors=True)
+        lock.release()
+
+
+def _take(workdir: Path, lock: filelock.BaseFileLock) -> None:
     ours = any((workdir / name).exists() for name in (_MARKER, RECORD))
     if not ours and holds_work(workdir):
         raise InputError(f"{workdir} exists and is not a run folder. Choose a new --workdir.")
     workdir.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(workdir / _LOCK)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(
             f"Another process is training in {workdir}. Wait for it, or choose another --workdir."
         ) from None
-    try:
-        (workdir / _MARKER).touch()
-        yield
-    finally:
-        if (workdir / "report.html").exists():  # A finished run keeps no copy of the films.
-            shutil.rmtree(workdir / CACHE, ignore_errors=True)
-        lock.release()
+    (workdir / _MARKER).touch()
 
 
 def holds_work(folder: Path) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jcxr import cluster
 from jcxr.data.case import Case, load_case
 from jcxr.errors import InputError, suggest
 from jcxr.evaluation import scoring
@@ -67,8 +68,10 @@ def check_columns(cases: Sequence[Case], by: Sequence[str]) -> None:
 def score_cases(
     cases: Sequence[Case], predict: Predictor, tolerance: float, disturb: Disturb | None = None
 ) -> Results:
-    """A case whose film or true masks cannot be read is a failure, and the rest go on."""
-    results = Results()
+    """A case whose film or true masks cannot be read is a failure, and the rest go on.
+
+    Each process scores its share, and gets the results of all.
+    """
 
     def attempt(case: Case) -> tuple[CaseScores, Film | None, Masks, Masks] | str:
         try:
@@ -84,13 +87,17 @@ def score_cases(
         )
         return scores, film, predicted, truth
 
-    for result in map_films(attempt, cases, "Scoring"):
-        if isinstance(result, str):
-            results.failures.append(result)
-        else:
-            results.scores.append(result[0])
-            results.gallery.consider(*result)
-    return results
+    gallery, ours = Gallery(), list[CaseScores | str]()
+    for result in map_films(attempt, cluster.share(cases), "Scoring"):
+        ours.append(result if isinstance(result, str) else result[0])
+        if not isinstance(result, str):
+            gallery.consider(*result)
+    every = cluster.interleave(cluster.gather(ours))
+    return Results(
+        [each for each in every if not isinstance(each, str)],
+        Gallery.of(cluster.gather(gallery)),
+        [each for each in every if isinstance(each, str)],
+    )
 
 
 def write_results(

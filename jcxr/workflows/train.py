@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import jax
 from ml_collections import ConfigDict
 
+from jcxr import cluster, runtime
 from jcxr import config as configs
-from jcxr import runtime
 from jcxr.config import values
 from jcxr.config.files import split_spec
 from jcxr.data.cache import Cache
@@ -23,7 +23,7 @@ from jcxr.imaging.structures import Structures, canonical
 from jcxr.inference import model_file
 from jcxr.inference.bones import BoneSuppressor
 from jcxr.inference.chain import Scene
-from jcxr.inference.loading import Builder, load
+from jcxr.inference.loading import Builder, build
 from jcxr.inference.locations import NAME_IN_RUN
 from jcxr.inference.model import Inference, Model, Stored
 from jcxr.inference.shapes import Shapes, learn_shapes
@@ -38,6 +38,7 @@ from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.pairs import evaluate_pairs
 from jcxr.workflows.recipe import Recipe, make_network
 from jcxr.workflows.scoring import Options, Results, write_results
+from jcxr.workflows.selection import require_same_cases
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ def train(
     """Runs the config `spec`, or resumes it. With no `data`, it is a demonstration on phantoms."""
     runtime.cache_compilations()
     workdir = workdir or _default_workdir(spec, data)
-    overrides = {**run_folder.implied_settings(workdir), **overrides}
+    overrides = {**cluster.on_first(run_folder.implied_settings, workdir), **overrides}
     setup = set_up(spec, overrides, structures, init, demo=not data)
     return run(setup, sound_datasets(data), workdir)[0]
 
@@ -112,10 +113,12 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> tuple[Outcome, Re
     config, outline, structures, chosen, start, settings, seed, lungs, bones = setup
     donor = start if isinstance(start, Model) else None
     with run_folder.claim(workdir):
-        run_folder.check_settings(workdir, settings)
+        cluster.require_same("settings", settings)
+        cluster.on_first(run_folder.check_settings, workdir, settings)
         preprocessing = Preprocessing(**config.data)
         cases = cases or sound_datasets([_phantoms(config, workdir, "lesion" in structures)])
         cases = as_pairs(cases) if outline.activation == IMAGE else cases
+        require_same_cases(cases)
         learned = donor.network.structures.names if donor else ()
         outputs = choose_structures(cases, structures, learned)
         network = dataclasses.replace(outline, structures=outputs)
@@ -127,7 +130,7 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> tuple[Outcome, Re
         )
         cache = Cache(workdir / run_folder.CACHE, make, (run_folder.deciding(settings), outputs))
         dataset = prepare(cases, outputs, cache, seed=seed, learned=learned)
-        run_folder.record(workdir, settings, dataset.cases, dataset.identities)
+        cluster.on_first(run_folder.record, workdir, settings, dataset.cases, dataset.identities)
         synthetic = all(case.synthetic for case in dataset.split("train"))
         synthetic &= donor is None or donor.synthetic
         after = config.predict.to_dict()
@@ -135,14 +138,13 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> tuple[Outcome, Re
         if after.pop("shape_model"):
             shapes = learn_shapes(dataset.split("train"), outputs.names, preprocessing)
 
-        def keep(variables: Variables) -> None:
-            inference = Inference(**after)
+        def model(variables: Variables) -> Model:
             facts = synthetic, seed, shapes, lungs, bones
-            model = Model(network, variables, preprocessing, inference, *facts)
-            model_file.write_model(workdir / NAME_IN_RUN, model)
+            return Model(network, variables, preprocessing, Inference(**after), *facts)
 
-        job = recipe.job(dataset, keep)
+        job = recipe.job(dataset, lambda v: model_file.write_model(workdir / NAME_IN_RUN, model(v)))
         hardware = f"{len(chosen)} x {chosen[0].device_kind}"
+        hardware += f" in {cluster.count()} processes" * (cluster.count() > 1)
         logger.info(
             "%s %d steps on %s, in %s.", _describe(dataset), job.plan.steps, hardware, workdir
         )
@@ -152,7 +154,8 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> tuple[Outcome, Re
             "Training": f"{progress.step} steps in {progress.seconds / 60:.1f} min on {hardware}",
             "Model": f"that of step {progress.best_step}",
         }
-        return _test(workdir, dataset, TrainingRecord(facts, settings, read_log(workdir)))
+        best = model(cluster.on_first(lambda: model_file.read_network(workdir).variables))
+        return _test(workdir, best, dataset, TrainingRecord(facts, settings, read_log(workdir)))
 
 
 def _default_workdir(spec: str, data: Sequence[Path]) -> Path:
@@ -181,10 +184,15 @@ def _phantoms(config: ConfigDict, workdir: Path, lesions: bool) -> Path:
         config.data.size,
     )
     folder = workdir / "phantoms"
-    if not folder.exists():
+
+    def write() -> None:
         from jcxr.data.phantoms.dataset import write_phantoms  # Real data need not wait for it.
 
-        write_phantoms(folder, config.demo.phantoms, seed=config.seed, lesions=lesions)
+        if not folder.exists():
+            write_phantoms(folder, config.demo.phantoms, seed=config.seed, lesions=lesions)
+
+    cluster.on_first(write)
+    write()  # On a host with a disk of its own.
     return folder
 
 
@@ -197,15 +205,15 @@ def _describe(dataset: Dataset) -> str:
 
 
 def _test(
-    workdir: Path, dataset: Dataset, training: TrainingRecord
+    workdir: Path, best: Model, dataset: Dataset, training: TrainingRecord
 ) -> tuple[Outcome, Results | None]:
     split = next(split for split in reversed(SPLITS) if dataset.split(split))
     cases, options = [case for case in dataset.cases if case.split == split], Options(split)
     notes = [f"The data has no test films. Scores on {split} flatter the model."] * (
         split != "test"
     )
-    if isinstance(model := load(workdir), BoneSuppressor):
+    if isinstance(model := build(best), BoneSuppressor):
         return evaluate_pairs(model, cases, workdir, options, notes, training), None
     results = evaluate.run_segmenter(model, cases, options)
     results.notes += notes
-    return write_results(workdir, results, options, training), results
+    return cluster.on_first(write_results, workdir, results, options, training), results

@@ -69,3 +69,18 @@ def test_smaller_data_sets_are_repeated_up_to_a_limit():
     shown = collections.Counter(case.dataset for case in pipeline.balanced(cases, 4))
     assert shown == {"large": 100, "near": 80, "third": 90, "tiny": 8}
     assert pipeline.balanced(cases, 1) == cases
+
+
+def test_a_process_reads_only_its_rows_of_each_batch():
+    read = []
+
+    def watched(number):
+        read.append(number)
+        return fetch(number)
+
+    whole = tags(batches(films=50, size=17)[3:5]).reshape(2, 17, 3)[:, 10:]
+    ours = pipeline.training_batches(
+        range(50), watched, SIDES, Tag(), batch_size=17, seed=0, rows=range(10, 17)
+    )
+    np.testing.assert_array_equal(tags(ours[3:5]).reshape(2, 7, 3), whole)
+    assert sorted(read) == sorted(whole[..., 0].ravel())

@@ -1,3 +1,4 @@
+import logging
 import shutil
 
 import numpy as np
@@ -18,22 +19,50 @@ def steps_in(folder):
     return sorted(int(path.name) for path in folder.iterdir())
 
 
-def test_the_best_and_the_latest_are_kept_across_processes(tmp_path):
-    for step, best in ((1, 0), (2, 2), (3, 3), (4, 3), (5, 3)):
+def test_the_best_and_the_latest_two_are_kept_across_processes(tmp_path):
+    for step, best in ((1, 0), (2, 2), (3, 3), (4, 3), (5, 3), (6, 3)):
+        (tmp_path / f"{step - 1}.orbax-checkpoint-tmp").mkdir()  # As a kill leaves it.
         Checkpoints(tmp_path).save(state(step), Progress(step, 9.5, best, 0.5))
-    assert steps_in(tmp_path) == [3, 5]
+    assert steps_in(tmp_path) == [3, 5, 6]
     restored, progress = Checkpoints(tmp_path).restore(state(0))
-    assert restored.params["w"].tolist() == [5, 5, 5]
-    assert progress == (5, 9.5, 3, 0.5)
+    assert restored.params["w"].tolist() == [6, 6, 6]
+    assert progress == (6, 9.5, 3, 0.5)
 
 
-def test_a_checkpoint_of_another_shape_or_a_damaged_one_is_refused(tmp_path):
+def test_a_checkpoint_of_another_shape_or_a_lone_damaged_one_is_refused(tmp_path):
     Checkpoints(tmp_path).save(state(1), Progress(1))
     with pytest.raises(JcxrError, match="cannot be read"):
         Checkpoints(tmp_path).restore(state(0, size=4))
     shutil.rmtree(tmp_path / "1" / "state" / "d")
     with pytest.raises(JcxrError, match="cannot be read"):
         Checkpoints(tmp_path).restore(state(0))
+
+
+def flip(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+@pytest.mark.parametrize("harm", [flip, lambda content: content[: len(content) // 2]])
+def test_whichever_file_is_damaged_the_checkpoint_is_right_or_the_one_before_serves(
+    harm, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr(logging.getLogger("jcxr"), "propagate", True)
+    weights = np.random.default_rng(0).random((3, 5000), np.float32)
+    for step in (1, 2):
+        Checkpoints(tmp_path / "sound").save(state(weights[step], 5000), Progress(step, 1234.5))
+    served = []
+    for number, file in enumerate(p for p in (tmp_path / "sound/2").rglob("*") if p.is_file()):
+        folder = shutil.copytree(tmp_path / "sound", tmp_path / str(number))
+        (folder / file.relative_to(tmp_path / "sound")).write_bytes(harm(file.read_bytes() or b"x"))
+        caplog.clear()
+        restored, progress = Checkpoints(folder).restore(state(0, 5000))
+        assert progress == Progress(progress.step, 1234.5)
+        np.testing.assert_array_equal(restored.params["w"], weights[progress.step])
+        said = "cannot be read" in caplog.text and "step 1 serves" in caplog.text
+        assert said == any(folder.glob("damaged-2-*")) == (progress.step == 1)
+        served.append(progress.step)
+    assert served.count(1) >= 3
 
 
 def test_resumed_logs_hold_each_step_once(tmp_path):

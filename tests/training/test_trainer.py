@@ -33,7 +33,7 @@ def batch():
 
 
 def trained(variables, batch, count, steps=1, task=TASK, **options):
-    trainer = Trainer(NETWORK, task, optax.sgd(1), jax.devices()[:count], **options)
+    trainer = Trainer(NETWORK, task, optax.sgd(1), jax.devices()[:count], batch_size=8, **options)
     state = trainer.place(trainer.start(variables))
     for _ in range(steps):
         before = state
@@ -72,8 +72,10 @@ def test_so_does_a_loss_that_pools_the_batch(variables, batch):
 
 
 def test_validation_counts_each_film_once_on_any_devices(variables, batch):
-    trainers = [Trainer(NETWORK, TASK, optax.sgd(1), jax.devices()[:count]) for count in (1, 3)]
-    one, three = (t.validate(t.start(variables), [films(batch, 0, 7)]) for t in trainers)
+    trainers = [
+        Trainer(NETWORK, TASK, optax.sgd(1), jax.devices()[:n], batch_size=7) for n in (1, 3)
+    ]
+    one, three = (t.validate(variables, [films(batch, 0, 7)]) for t in trainers)
     assert three == pytest.approx(one, rel=1e-5)
 
 

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from jax.profiler import ProfileData
 
 from jcxr.data.case import load_case
 from jcxr.data.folder import list_datasets
@@ -164,3 +165,12 @@ def test_a_record_without_the_younger_keys_goes_on_as_it_began(own_run, train):
     (own_run / "run.json").write_text(json.dumps(record))
     assert "complete already" in train(own_run).err
     assert "max_repeats was 1, and is now 4" in train(own_run, "--config.train.max_repeats=4").err
+
+
+def test_a_trace_holds_the_steps_that_were_asked_for(phantoms, tmp_path, jcxr_cli):
+    flags = "--config.train.steps=10", "--config.train.profile_steps=3"
+    assert jcxr_cli("train", *TINY, *flags, "--data", phantoms, "--workdir", tmp_path).status == 0
+    (trace,) = tmp_path.glob("tensorboard/plugins/profile/*/*.xplane.pb")
+    lines = (line for plane in ProfileData.from_file(str(trace)).planes for line in plane.lines)
+    events = (dict(event.stats) for line in lines for event in line.events if event.name == "train")
+    assert [event["step_num"] for event in events] == [3, 4, 5]

@@ -1,0 +1,21 @@
+# From the root of the checkout:
+#   docker build -f launch/Dockerfile -t jcxr .
+#   docker build -f launch/Dockerfile -t jcxr:cuda --build-arg EXTRA=cuda .
+#   docker run --rm --user "$(id -u)" -v "$PWD:/films" jcxr predict film.dcm --out results
+# JAX's wheels bring CUDA's libraries. The host needs only NVIDIA's driver, and `--gpus all`.
+FROM python:3.12-slim
+
+# As process 1, Python would ignore SIGTERM whenever it is not training.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends tini \
+    && rm -rf /var/lib/apt/lists/*
+
+ARG EXTRA=""
+RUN --mount=type=bind,target=/source pip install --no-cache-dir "/source${EXTRA:+[$EXTRA]}"
+
+# Any user may write there, so `--user` keeps the caches working.
+ENV HOME=/tmp
+USER 1000
+WORKDIR /films
+ENTRYPOINT ["tini", "--", "jcxr"]
+CMD ["--help"]
