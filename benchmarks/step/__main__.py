@@ -25,16 +25,17 @@ def contenders(args):
     ours = [sys.executable, Path(__file__).with_name("jax_side.py")]
     theirs = [args.torch_python, Path(__file__).with_name("torch_side.py")]
     if args.gpu:
-        return {
-            "jcxr": ([*ours, "--gpu"], {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
-            "PyTorch": ([*theirs, "--gpu"], {}),
-            "PyTorch, compiled": ([*theirs, "--gpu", "--compile"], {}),
+        ours, theirs = [*ours, "--gpu"], [*theirs, "--gpu"]
+        sides = {
+            "jcxr": (ours, {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
+            "PyTorch": (theirs, {}),
         }
-    return {
-        "jcxr": (ours, HUGE_PAGES | {"JAX_PLATFORMS": "cpu"}),
-        "PyTorch": (theirs, {}),
-        "PyTorch, memory kept": (theirs, KEEP_MEMORY),
-    }
+    else:
+        sides = {"jcxr": (ours, HUGE_PAGES | {"JAX_PLATFORMS": "cpu"}), "PyTorch": (theirs, {})}
+        sides["PyTorch, memory kept"] = theirs, KEEP_MEMORY
+    if args.gpu or args.compiled:
+        sides["PyTorch, compiled"] = [*theirs, "--compile"], {} if args.gpu else KEEP_MEMORY
+    return sides
 
 
 def start(command, variables, *flags):
@@ -97,6 +98,7 @@ def main():
     parser.add_argument("--shapes", default=SHAPES, help="each is BATCHxSIZE")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--gpu", action="store_true", help="in bfloat16; else float32 on the CPU")
+    parser.add_argument("--compiled", action="store_true", help="add torch.compile on the CPU too")
     parser.add_argument("--in-turn", action="store_true", help="one process in memory at a time")
     args = parser.parse_args()
     rate = product_rate(args)

@@ -38,7 +38,7 @@ def direct_flops(network, variables, films):
 
 
 def training(args):
-    chosen = devices.choose(args.batch)
+    chosen = devices.choose(args.batch)[: 1 if args.gpu else None]  # PyTorch's side has one GPU.
     structures = Structures(("lungs", "heart", "clavicles"))
     shape = {"width": args.width, "rectify_logits": True}
     network = Network("xraynet", shape, structures, "softmax")

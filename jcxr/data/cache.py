@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
@@ -41,7 +42,7 @@ class Cache:
         return self._entry(case)[1]
 
     def _entry(self, case: Case) -> tuple[Identity, Record]:
-        with contextlib.suppress(OSError, ValueError, SafetensorError, zlib.error):
+        with contextlib.suppress(OSError, ValueError, SafetensorError, imagecodecs.ZlibngError):
             return self._read(case)
         self._write(case)
         return self._read(case)
@@ -59,7 +60,7 @@ class Cache:
 
     def _read(self, case: Case) -> tuple[Identity, Record]:
         packed = safetensors.numpy.load(self._path(case).read_bytes())
-        parts = {name: zlib.decompress(part.data) for name, part in packed.items()}
+        parts = {name: imagecodecs.zlibng_decode(part) for name, part in packed.items()}
         film, masks, names = json.loads(parts["about"])
         pixels = np.frombuffer(parts["image"], np.float16).astype(np.float32)
         image = pixels.reshape(math.isqrt(len(pixels)), -1)

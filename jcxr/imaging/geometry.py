@@ -81,8 +81,13 @@ def coverage(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def shift(image: np.ndarray, right: int, down: int) -> np.ndarray:
     """Moves `image` (H, W) by whole pixels, and fills what is left with zeros."""
-    (height, width), rim = image.shape, max(abs(right), abs(down))
-    return np.pad(image, rim)[rim - down :, rim - right :][:height, :width]
+
+    def span(by: int) -> slice:
+        return slice(by, None) if by >= 0 else slice(by)
+
+    moved = np.zeros(image.shape, image.dtype)
+    moved[span(down), span(right)] = image[span(-down), span(-right)]
+    return moved
 
 
 def move(image: np.ndarray, *, degrees: float = 0, right: float = 0, down: float = 0) -> np.ndarray:
