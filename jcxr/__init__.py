@@ -13,10 +13,16 @@ if TYPE_CHECKING:
     from jcxr.inference.loading import load
     from jcxr.io.film import Film
     from jcxr.io.reader import read
+    from jcxr.models.catalogue import add_network
 
-__all__ = ["Film", "InputError", "JcxrError", "load", "read"]
+__all__ = ["Film", "InputError", "JcxrError", "add_network", "load", "read"]
 
-_HOMES = {"Film": "io.film", "load": "inference.loading", "read": "io.reader"}
+_HOMES = {
+    "Film": "io.film",
+    "load": "inference.loading",
+    "read": "io.reader",
+    "add_network": "models.catalogue",
+}
 
 
 def __getattr__(name: str) -> Any:

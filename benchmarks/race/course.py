@@ -9,7 +9,7 @@ from PIL import Image
 
 from jcxr.data.case import load_case
 from jcxr.data.folder import sound_datasets
-from jcxr.evaluation.overlap import overlaps
+from jcxr.evaluation.overlap import overlap
 from jcxr.imaging import geometry
 from jcxr.imaging.structures import Structures, with_unions
 from jcxr.io.masks import read_mask, write_mask
@@ -63,7 +63,7 @@ class Course:
             film, truth = load_case(case)
             masks = predict(case, film)
             for name in (name for name in outputs.supervised if name not in sides):
-                dice = overlaps(masks[name][None], truth[name][None])["dice"][0]
+                dice = overlap(masks[name], truth[name])["dice"]
                 scores[f"{case.dataset} {name}"].append(dice)
         return {key: float(np.mean(values)) for key, values in scores.items()}
 

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+import jcxr
 from jcxr import cluster
 from jcxr.cli import arguments
 from jcxr.cli.huge_pages import restart_with_huge_pages
@@ -44,6 +45,8 @@ def main(argv: Sequence[str]) -> int:
         if cluster.is_wanted() and args.name not in ("train", "evaluate"):
             raise InputError(f"{args.name} runs in one process. Unset JCXR_COORDINATOR.")
         with cluster.joined(), _messages():
+            for file in getattr(args, "network", ()):
+                jcxr.add_network(file)
             outcome = args.command(args)
     except cluster.Failed as failure:
         return _fail(*failure.args)

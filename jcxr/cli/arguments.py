@@ -45,6 +45,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         parsers[name] = group.add_parser(name, help=add.__doc__, description=add.__doc__)
         parsers[name].set_defaults(command=getattr(commands, add.__name__.lstrip("_")))
         add(parsers[name])
+        if add in (_predict, _train, _evaluate, _study, _ensemble, _export):
+            _network(parsers[name])
     trains = list(argv[:1]) in (["train"], ["study"])
     words, overrides = _take_overrides(argv) if trains else (list(argv), {})
     if words and words[0] in parsers:
@@ -86,7 +88,7 @@ def _study(parser: _Parser) -> None:
     add("--out", type=Path, required=True, metavar="DIR")
     add("--config", **several, metavar="NAME[:PRESET]", help="each is trained")
     add("--model", **several, help=f"each is tested as it is: {_MODEL}")
-    add("--vary", **several, metavar="KEY=A,B", help="train every combination of these values")
+    add("--vary", **several, metavar="KEY=A,B", help="train every combination; KEY may be init")
     add("--one-at-a-time", action="store_true", help="change one key, leaving the rest at first")
     add("--folds", type=_between(int, 2, 100), default=0, metavar="K", help="cross-validate")
     text = "train on each site and test on all; a site is a folder, or a value of COLUMN"
@@ -125,6 +127,7 @@ def _predict(parser: _Parser) -> None:
     add("--dicom", action="store_true", help="also write DICOM segmentations and reports")
     add("--view", type=str.upper, choices=("PA", "AP"), help="of films whose files do not say")
     add("--no-pictures", dest="pictures", action="store_false", help="keep films out of the report")
+    add("--overlays", action="store_true", help="also write each film with its outlines, as a JPEG")
     add("--stages", action="store_true", help="also draw the model's stages, a sheet for each film")
     text = "DICOM keywords to copy into results.csv, such as AccessionNumber"
     add("--keep-tags", type=_words, action="extend", default=[], metavar="A,B", help=text)
@@ -202,6 +205,11 @@ def _training(parser: _Parser) -> None:
     add = parser.add_argument
     add("--structures", type=_names, default=[], metavar="A,B", help="default: all in the data")
     add("--init", metavar="MODEL", help=f"fine-tune from {_MODEL}")
+
+
+def _network(parser: _Parser) -> None:
+    text = "a Python file with a network of your own, which a model needs; it is run"
+    parser.add_argument("--network", action="append", default=[], metavar="FILE.py", help=text)
 
 
 def _seed(parser: _Parser, text: str) -> None:

@@ -54,7 +54,8 @@ def predict(args: Namespace) -> Outcome:
     from jcxr.workflows.predict import Options, predict
     from jcxr.workflows.shards import Shard
 
-    options = Options(args.dicom, args.pictures, args.keep_tags, args.view or "", args.stages)
+    view = args.view or ""
+    options = Options(args.dicom, args.pictures, args.keep_tags, view, args.stages, args.overlays)
     return predict(args.films, args.out, args.model, options, args.shard and Shard(*args.shard))
 
 

@@ -60,7 +60,7 @@ class Cache:
 
     def _read(self, case: Case) -> tuple[Identity, Record]:
         packed = safetensors.numpy.load(self._path(case).read_bytes())
-        parts = {name: imagecodecs.zlibng_decode(part) for name, part in packed.items()}
+        parts = {name: imagecodecs.zlibng_decode(part.tobytes()) for name, part in packed.items()}
         film, masks, names = json.loads(parts["about"])
         pixels = np.frombuffer(parts["image"], np.float16).astype(np.float32)
         image = pixels.reshape(math.isqrt(len(pixels)), -1)

@@ -1,18 +1,13 @@
 """The cardiothoracic ratio: the heart's horizontal extent over that of both lungs together."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jcxr.evaluation.overlap import pad_to_bucket
 from jcxr.imaging.morphology import without_specks
 from jcxr.imaging.structures import Masks
 
 ENLARGED = 0.5
-
-_WIDEST = 2**15  # Films of any width up to this share one compiled program.
 
 
 class Span(NamedTuple):
@@ -32,24 +27,21 @@ class Measurement(NamedTuple):
     chest: Span
 
 
-def extent(columns: jax.Array) -> jax.Array:
+def extent(columns: Any) -> tuple[Any, Any]:
     """The first and the last true entry of `columns` (W,)."""
-    return jnp.stack([columns.argmax(), len(columns) - 1 - columns[::-1].argmax()])
+    return columns.argmax(), len(columns) - 1 - columns[::-1].argmax()
 
 
-def ratio(heart: jax.Array, lungs: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The CTR, and both extents, from the columns (W,) that each structure occupies.
+def ratio(heart: Any, lungs: Any) -> Any:
+    """The CTR from the columns (W,) that each structure occupies, in NumPy or under `jax.vmap`.
 
     It is NaN unless the heart is narrower than the chest and lungs lie on both sides of its centre.
     """
-    (a, b), (c, d) = extents = jax.vmap(extent)(jnp.stack([heart, lungs]))
+    (a, b), (c, d) = extent(heart), extent(lungs)
     value = (b - a + 1) / (d - c + 1)
     centre = (a + b) / 2
     valid = heart.any() & lungs.any() & (value < 1) & (c < centre) & (centre < d)
-    return jnp.where(valid, value, jnp.nan), extents
-
-
-ratios = jax.jit(jax.vmap(ratio))
+    return heart.__array_namespace__().where(valid, value, np.nan)
 
 
 def can_measure(names: Masks | set[str]) -> bool:
@@ -64,14 +56,11 @@ def measure(masks: Masks, *, has_specks: bool = True) -> Measurement | None:
     both = [
         without_specks(masks[name]) if has_specks else masks[name] for name in ("heart", "lungs")
     ]
-    value, extents = jax.device_get(
-        ratios(*(pad_to_bucket(np.atleast_2d(mask.any(0)), _WIDEST) for mask in both))
-    )
-    if np.isnan(value[0]):
+    columns = [mask.any(0) for mask in both]
+    if np.isnan(value := ratio(*columns)):
         return None
     heart, chest = (
         Span(*((int(x), int(np.median(np.flatnonzero(mask[:, x])))) for x in ends))
-        for mask, ends in zip(both, extents[0], strict=True)
+        for mask, ends in zip(both, map(extent, columns), strict=True)
     )
-    # From the whole widths, since float32 could round exactly a half to just above it.
-    return Measurement(heart.width / chest.width, heart, chest)
+    return Measurement(float(value), heart, chest)

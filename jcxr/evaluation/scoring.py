@@ -56,14 +56,13 @@ def score_case(
 ) -> CaseScores:
     """Scores the structures that are both predicted and labelled."""
     names = [name for name in truth if name in predicted]
-    stacks = ([masks[name] for name in names] for masks in (predicted, truth))
-    counted = overlap.overlaps(*map(np.stack, stacks)) if names else {}
+    counted = {name: overlap.overlap(predicted[name], truth[name]) for name in names}
     spacings = {"px": (1.0, 1.0)} | ({"mm": spacing_mm} if spacing_mm else {})
     by_unit = {
         unit: {
-            name: {metric: float(values[i]) for metric, values in counted.items()}
+            name: {metric: float(value) for metric, value in counted[name].items()}
             | boundary.boundary(predicted[name], truth[name], tolerance=tolerance, spacing=spacing)
-            for i, name in enumerate(names)
+            for name in names
         }
         for unit, spacing in spacings.items()
     }

@@ -1,14 +1,12 @@
-"""Networks by name. A module of this package is a network if it sets `NETWORK` to a Flax module.
+"""A network and the meaning of its outputs. A file is a network if it sets `NETWORK` to a module.
 
-That module takes `outputs` and `layers`, then its own options. It maps (N, H, W, 1) to logits
+That Flax module takes `outputs` and `layers`, then its own options. It maps (N, H, W, 1) to logits
 (N, H, W, outputs), and gives names that start with `head` to the layers whose channels stand for
 the outputs, once or over and over. It may have a method `statistics`, which is given training
 batches before the first step, and returns entries for its `batch_stats`.
 """
 
 import dataclasses
-import importlib
-import pkgutil
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,10 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from jcxr import models
 from jcxr.data.batch import Batch
-from jcxr.errors import InputError, suggest
 from jcxr.imaging.structures import Structures
+from jcxr.models import catalogue
 from jcxr.models.layers import Layers
 
 Variables = dict[str, Any]
@@ -56,7 +53,7 @@ class Network:
         return getattr(self.module(Layers()), "encoder", "")
 
     def module(self, layers: Layers) -> nn.Module:
-        return _find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
+        return catalogue.find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
 
     def initial_variables(self, seed: int, size: int) -> Variables:
         """`Layers` draws its own in NumPy while it is traced, so only others need a program."""
@@ -110,7 +107,10 @@ class Network:
 
     def _initialise(self, layers: Layers, size: int) -> Variables:
         key = jax.random.key(layers.seed or 0)
-        return dict(self.module(layers).init(key, jnp.zeros((1, size, size, 1))))
+        logits, variables = self.module(layers).init_with_output(key, jnp.zeros((1, size, size, 1)))
+        if (shape := getattr(logits, "shape", None)) != (1, size, size, len(self.outputs)):
+            raise ValueError(f"it gives the shape {shape} for one film, and not (1, H, W, outputs)")
+        return dict(variables)
 
 
 def is_head(layer: str) -> bool:
@@ -120,15 +120,3 @@ def is_head(layer: str) -> bool:
 def channels_first(logits: jax.Array) -> jax.Array:
     """In float32, and with the few channels outside the pixels, where CPUs reduce them fastest."""
     return jnp.moveaxis(logits.astype(jnp.float32), -1, -3)
-
-
-def _find(name: str) -> type[nn.Module]:
-    """Looks only in this package, so that a model file cannot choose code to run."""
-
-    def network(name: str) -> Any:
-        return getattr(importlib.import_module(f"{models.__name__}.{name}"), "NETWORK", None)
-
-    modules = [module.name for module in pkgutil.iter_modules(models.__path__)]
-    if name not in modules or not network(name):
-        raise InputError(f"There is no network {name!r}. {suggest(name, filter(network, modules))}")
-    return network(name)

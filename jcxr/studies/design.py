@@ -66,6 +66,7 @@ class Arm:
     config: str = ""
     overrides: Mapping[str, str] = dataclasses.field(default_factory=dict)
     model: str = ""
+    init: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,7 +101,10 @@ def arms(design: Design) -> list[Arm]:
             if choice[place] != factor[0]:
                 baseline = label(*choice[:place], factor[0], *choice[place + 1 :])
         overrides = {**design.overrides, **dict(zip(varied, values, strict=True))}
-        result.append(Arm(label(*choice), baseline, spec, overrides))
+        init = overrides.pop("init") if "init" in varied else design.init
+        result.append(
+            Arm(label(*choice), baseline, spec, overrides, "", None if init == "none" else init)
+        )
         if len(result) * max(design.folds, 1) > MAX_MEMBERS:
             raise InputError(f"This study has more than {MAX_MEMBERS} members. Vary less.")
     return result
@@ -155,12 +159,13 @@ def site_of(case: Case, design: Design) -> str:
 
 def _varied(design: Design) -> dict[str, list[str]]:
     varied: dict[str, list[str]] = {}
+    fixed = [*design.overrides, *(["init"] if design.init else [])]
     for text in design.vary:
         key, _, listed = text.partition("=")
         key = key.strip().removeprefix("config.")
         if not (values := [value.strip() for value in listed.split(",") if value.strip()]):
             raise InputError(f"--vary {text} lists no values. Write --vary {key}=A,B.")
-        _refuse_repeats([*design.overrides, *varied, key], "in --vary or as --config.KEY")
+        _refuse_repeats([*fixed, *varied, key], "in --vary or as a flag")
         _refuse_repeats(values, f"in --vary {key}")
         varied[key] = values
     return varied

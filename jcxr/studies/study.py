@@ -101,7 +101,8 @@ def _members(design: Design, out: Path) -> list[Member]:
         raise InputError(f"This study has more than {MAX_MEMBERS} members. Use fewer sites.")
     subjects |= {label: setup._replace(split_seed=seed) for label, setup in setups.items()}
     notes: list[str] = []
-    for model in filter(None, [*design.models, design.init]) if design.split == "test" else ():
+    trained = dict.fromkeys(arm.model or arm.init for arm in every)
+    for model in filter(None, trained) if design.split == "test" else ():
         ways = [dataclasses.replace(way, scored=unseen(model, way.scored, notes)) for way in ways]
     for note in notes:
         logger.info(note)
@@ -111,7 +112,7 @@ def _members(design: Design, out: Path) -> list[Member]:
 def _subject(arm: Arm, design: Design) -> Subject:
     if arm.model:
         return read_segmenter(arm.model)
-    setup = train.set_up(arm.config, arm.overrides, design.structures, design.init)
+    setup = train.set_up(arm.config, arm.overrides, design.structures, arm.init)
     if setup.outline.activation == IMAGE:
         raise InputError(f"{arm.config} makes no masks for a study to score. Use `jcxr train`.")
     return setup

@@ -119,7 +119,7 @@ class _Run:
                     batch = next(batches)
                     waited = time.monotonic() - asked
                     wanted = trainer.table.vote(self._wants_to_save)
-                    state, metrics = trainer.step(state, batch, job.rate(step - 1))
+                    state, metrics = trainer.step(state, batch, job.rate(step - 1), step)
                     window.add(metrics, waited)
                 bar.update()
                 validating = step % plan.validate_every == 0 or step == plan.steps

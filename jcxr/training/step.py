@@ -30,6 +30,7 @@ def train_step(
     state: State,
     batch: Batch,
     rate: jax.Array,
+    chance: jax.Array,
     *,
     films: int,
     network: Network,
@@ -40,6 +41,7 @@ def train_step(
     """One update from this device's `batch` (parts, N, ...), whose parts go through in turn.
 
     Each part has `films` over all the devices. Any more are copies, which count for nothing.
+    `chance` holds the run's seed and the step's number, which decide any dropout.
     """
     parts, here = batch.image.shape[:2]
     weights = film_weights(films, here)
@@ -47,21 +49,29 @@ def train_step(
         batch = batch._replace(labelled=batch.labelled & (weights > 0)[:, None])
     module = network.module(Layers(train=True, dtype=dtype, axis_name=AXIS, weights=weights))
 
-    def objective(params: Any, batch_stats: Any, part: Batch) -> tuple[jax.Array, Any]:
+    key = jax.random.fold_in(
+        jax.random.wrap_key_data(chance, impl="threefry2x32"), lax.axis_index(AXIS)
+    )
+
+    def objective(params: Any, batch_stats: Any, part: Batch, key: jax.Array) -> tuple[Any, Any]:
         variables = {"params": params, "batch_stats": batch_stats}
-        outputs, updated = module.apply(variables, part.image, mutable=["batch_stats"])
+        outputs, updated = module.apply(
+            variables, part.image, mutable=["batch_stats"], rngs={"dropout": key}
+        )
         losses = task.loss(outputs, part) * (1 if weights is None else weights)
         return losses.mean() / parts, updated.get("batch_stats", {})
 
-    def accumulate(carry: tuple[Any, Any], part: Batch) -> tuple[tuple[Any, Any], jax.Array]:
-        total, stats = carry
+    def accumulate(carry: tuple[Any, Any], each: Any) -> tuple[tuple[Any, Any], jax.Array]:
+        (total, stats), (part, key) = carry, each
         (loss, stats), grads = jax.value_and_grad(objective, has_aux=True)(
-            state.params, stats, part.changed(pictures=network.activation == IMAGE)
+            state.params, stats, part.changed(pictures=network.activation == IMAGE), key
         )
         return (optax.tree.add(total, grads), stats), loss
 
     start = (optax.tree.zeros_like(state.params), state.batch_stats)
-    (grads, batch_stats), losses = lax.scan(accumulate, start, batch)
+    (grads, batch_stats), losses = lax.scan(
+        accumulate, start, (batch, jax.random.split(key, parts))
+    )
     grads, loss = collectives.mean((grads, losses.sum()), AXIS)
     updates, optimiser_state = optimiser.update(grads, state.optimiser, state.params)
     params = optax.apply_updates(state.params, optax.tree.scale(rate, updates))

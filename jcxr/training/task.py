@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jcxr.data.batch import Batch
+from jcxr.evaluation import ctr
 from jcxr.evaluation.overlap import overlap
 from jcxr.imaging.structures import is_lesion
 from jcxr.models.network import IMAGE, Network, channels_first
@@ -67,7 +68,7 @@ class Segmentation(_Supervised):
             "marked": masks.sum((2, 3)),
             "true": truth.sum((2, 3)),
         }
-        return {
+        return self._ctr_errors(masks, truth, batch.labelled) | {
             f"{kind}/{name}": jnp.where(batch.labelled[:, i], each[kind][:, i], jnp.nan)
             for i, name in enumerate(structures.supervised)
             for kind in (("hit", "marked", "true") if is_lesion(name) else ("dice",))
@@ -79,7 +80,22 @@ class Segmentation(_Supervised):
             if true := means.get(f"true/{name}"):
                 scores[f"dice/{name}"] = means[f"hit/{name}"] / (true + means[f"marked/{name}"])
         # With nothing to find, all models tie. Or one that has learned nothing yet would win.
-        return {**scores, "score": sum(scores.values()) / len(scores) if scores else 1.0}
+        score = sum(scores.values()) / len(scores) if scores else 1.0
+        return scores | {k: means[k] for k in means.keys() & {"ctr_error"}} | {"score": score}
+
+    def _ctr_errors(self, masks: jax.Array, truth: jax.Array, labelled: Any) -> dict[str, Any]:
+        """For the log alone: on the network's grid, with any specks, and without missed ratios."""
+        structures = self.network.structures
+        if not ctr.can_measure({*structures.supervised}):
+            return {}
+        heart, lungs = map(structures.supervised.index, ("heart", "lungs"))
+        sides = list(structures.unions.get("lungs", [lungs]))
+        ours, theirs = (
+            jax.vmap(ctr.ratio)(x[:, heart].any(1), x[:, [lungs, *sides]].any((1, 2)))
+            for x in (masks, truth)
+        )
+        known = labelled[:, heart] & (labelled[:, lungs] | labelled[:, sides].all(1))
+        return {"ctr_error": jnp.where(known, jnp.abs(ours - theirs), jnp.nan)}
 
 
 class Restoration(_Supervised):

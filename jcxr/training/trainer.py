@@ -40,11 +40,12 @@ class Trainer:
         batch_size: int,
         precision: str = "auto",
         parts: int = 1,
+        seed: int = 0,
     ) -> None:
         self.batch_size = batch_size
         self.table = table = Table(devices, batch_size // parts)
         self.rows = [part * table.films + row for part in range(parts) for row in table.rows]
-        self._task, self._optimiser, self._parts = task, optimiser, parts
+        self._task, self._optimiser, self._parts, self._seed = task, optimiser, parts, seed
         dtype = compute_dtype(precision, devices[0].platform)
         train = functools.partial(
             step.train_step,
@@ -56,7 +57,7 @@ class Trainer:
         )
         module = network.module(Layers(dtype=dtype))
         validate = functools.partial(step.validation_step, module=module, task=task)
-        self.mapped_step = table.pmap(train, in_axes=(None, 1, None), donate_argnums=0)
+        self.mapped_step = table.pmap(train, in_axes=(None, 1, None, None), donate_argnums=0)
         self._validate = table.pmap(validate, in_axes=(None, 1))
         self._compiled: Future[jax.stages.Compiled] | None = None
 
@@ -71,7 +72,12 @@ class Trainer:
 
     def arguments(self, state: State, batch: Batch) -> tuple[Any, ...]:
         """What to trace `mapped_step` with."""
-        return state, self.table.deal(batch, self._parts), np.float32(0)
+        return (
+            state,
+            self.table.deal(batch, self._parts),
+            np.float32(0),
+            np.array([0, 0], np.uint32),
+        )
 
     def compile(self, state: State, batch: Batch) -> Future[jax.stages.Compiled]:
         """Starts to compile the step for arrays like these, once, while the caller goes on."""
@@ -82,10 +88,14 @@ class Trainer:
             self._compiled = in_background(functools.partial(_compile, lowered, options))
         return self._compiled
 
-    def step(self, state: State, batch: Batch, rate: float) -> tuple[State, dict[str, jax.Array]]:
+    def step(
+        self, state: State, batch: Batch, rate: float, number: int = 0
+    ) -> tuple[State, dict[str, jax.Array]]:
         """Uses up `state`, and returns before the work is done."""
         dealt = self.table.join(self.table.deal(batch, self._parts))
-        return self.compile(state, batch).result()(state, dealt, np.float32(rate))
+        return self.compile(state, batch).result()(
+            state, dealt, np.float32(rate), np.array([self._seed, number], np.uint32)
+        )
 
     def validate(self, variables: Variables, batches: Iterable[Batch]) -> dict[str, float]:
         """The mean "loss", and the task's summary. Each batch holds `table.rows`."""

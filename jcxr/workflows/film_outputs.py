@@ -1,5 +1,6 @@
 """All that `predict` writes of one film."""
 
+import base64
 import contextlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from jcxr.evaluation.ctr import ENLARGED
 from jcxr.evaluation.zones import ZONES
 from jcxr.imaging.structures import Structures, is_lesion
 from jcxr.inference.prediction import Lesions, Prediction
+from jcxr.io.files import replacing
 from jcxr.io.film import Film
 from jcxr.io.masks import write_greys, write_mask
 from jcxr.reporting.sheets import contact_sheet
@@ -78,6 +80,12 @@ def write_stages(out: Path, name: str, pictures: Mapping[str, np.ndarray]) -> li
     return [file]
 
 
+def write_overlay(out: Path, name: str, uri: str) -> list[str]:
+    with replacing(out / (file := f"overlays/{name}.jpg")) as temporary:
+        temporary.write_bytes(base64.b64decode(uri.partition(",")[2]))
+    return [file]
+
+
 def write_dicom(out: Path, name: str, film: Film, prediction: Prediction) -> list[str]:
     from jcxr.io.dicom import derived, seg, sr  # highdicom takes half a second to import.
 
@@ -104,7 +112,7 @@ def remove(out: Path, name: str) -> None:
     folders = [*out.glob("masks/*/"), *out.glob("heat/*/"), out / "suppressed", out / "stages"]
     for path in (
         *(folder / f"{name}.png" for folder in folders),
-        *(out / file for file in _dicom_files(name)),
+        *(out / file for file in (*_dicom_files(name), f"overlays/{name}.jpg")),
     ):
         with contextlib.suppress(OSError):
             path.unlink()

@@ -11,7 +11,7 @@ from jcxr.errors import InputError
 from jcxr.io.files import find_pictures, picture_id
 from jcxr.io.film import named_view
 
-OUTPUT_FOLDERS = ("masks", "heat", "suppressed", "stages", "dicom/seg", "dicom/sr")
+OUTPUT_FOLDERS = ("masks", "heat", "suppressed", "stages", "overlays", "dicom/seg", "dicom/sr")
 
 
 def find_inputs(paths: Sequence[Path], out: Path) -> dict[str, str]:

@@ -43,6 +43,7 @@ class Options:
         pictures: overlays in the report.
         tags: DICOM keywords, whose values become columns of `results.csv`.
         stages: a sheet of the model's stages for each film.
+        overlays: each film's picture as a file too.
         view: of the films whose files do not say.
     """
 
@@ -51,6 +52,7 @@ class Options:
     tags: Sequence[str] = ()
     view: str = ""
     stages: bool = False
+    overlays: bool = False
 
 
 def predict(
@@ -173,16 +175,17 @@ class _Batch:
                 outputs += film_outputs.write_dicom(self._out, name, film, prediction)
             else:
                 row["message"] = f"Not DICOM, so no DICOM was written. {row['message']}".strip()
-        return Entry(entry.stamp, row, outputs, self._picture(row, film, prediction))
+        shown = self._options.pictures and self.pictures.wants(row)
+        picture = _picture(film, prediction) if shown or self._options.overlays else ""
+        if self._options.overlays:
+            outputs += film_outputs.write_overlay(self._out, name, picture)
+        return Entry(entry.stamp, row, outputs, picture if shown else None)
 
-    def _picture(self, row: findings.Row, film: Film, prediction: Prediction) -> str | None:
-        if not self._options.pictures or not self.pictures.wants(row):
-            return None
-        if prediction.suppressed is not None:
-            return overlays.side_by_side([film.pixels, prediction.suppressed])
-        return overlays.outlines(
-            film, prediction.masks, prediction.measurement, heat=prediction.heat
-        )
+
+def _picture(film: Film, prediction: Prediction) -> str:
+    if prediction.suppressed is not None:
+        return overlays.side_by_side([film.pixels, prediction.suppressed])
+    return overlays.outlines(film, prediction.masks, prediction.measurement, heat=prediction.heat)
 
 
 def _check_out(out: Path, inputs: Mapping[str, str]) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import traceback
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from jcxr.data.records import Record
 from jcxr.errors import InputError
 from jcxr.imaging.structures import Structures
 from jcxr.inference.model import Model
+from jcxr.models import catalogue
 from jcxr.models.encoders import imagenet
 from jcxr.models.network import Network, Variables
 from jcxr.training import task, transfer
@@ -40,8 +42,13 @@ def make_network(config: ConfigDict, structures: Structures) -> Network:
         raise InputError(f"{config.loss} needs negative logits. Set model.rectify_logits to false.")
     try:
         network.shapes(config.data.size)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The config's model cannot be built: {error}") from None
+    except InputError:
+        raise
+    except Exception as error:  # It may be the user's code.
+        place = traceback.extract_tb(error.__traceback__)
+        lines = [f" (line {f.lineno})" for f in place if Path(f.filename).stem == network.name]
+        where = "".join(lines[-1:]) if catalogue.digest(network.name) else ""
+        raise InputError(f"The config's model cannot be built{where}: {error}") from None
     return network
 
 
@@ -116,6 +123,7 @@ def make_trainer(
         batch_size=config.train.batch_size,
         precision=config.train.precision,
         parts=config.train.accumulate,
+        seed=config.seed,
     )
 
 

@@ -27,6 +27,7 @@ from jcxr.inference.loading import Builder, build
 from jcxr.inference.locations import NAME_IN_RUN
 from jcxr.inference.model import Inference, Model, Stored
 from jcxr.inference.shapes import Shapes, learn_shapes
+from jcxr.models import catalogue
 from jcxr.models.encoders import imagenet
 from jcxr.models.network import IMAGE, Network, Variables
 from jcxr.reporting.report import TrainingRecord
@@ -104,6 +105,8 @@ def set_up(
     settings = _settings(config, structures, donor, demo=demo)
     for name, helper in (("lung model", lungs), ("bone model", bones)):
         settings |= {name: model_file.digest(helper)} if helper else {}
+    if code := catalogue.digest(outline.name):
+        settings["the network's file"] = code
     structures = structures or config.structures.replace(",", " ").split()
     return Setup(config, outline, structures, chosen, start, settings, config.seed, lungs, bones)
 

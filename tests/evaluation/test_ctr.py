@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +6,7 @@ from hypothesis import strategies as st
 
 from jcxr.data.case import load_case
 from jcxr.data.folder import list_datasets
-from jcxr.evaluation.ctr import measure, ratios
+from jcxr.evaluation.ctr import measure, ratio
 from jcxr.imaging.structures import with_unions
 from tests.support import box, chest
 
@@ -22,7 +23,7 @@ def test_by_hand():
 def test_a_batch_under_vmap():
     hearts = np.array([[0, 0, 1, 1, 0, 0], [0, 1, 1, 1, 0, 0], [0] * 6], bool)
     lungs = np.array([[1, 1, 0, 0, 1, 0], [1, 0, 0, 0, 1, 1], [1] * 6], bool)
-    np.testing.assert_allclose(ratios(hearts, lungs)[0], [2 / 5, 3 / 6, np.nan])
+    np.testing.assert_allclose(jax.vmap(ratio)(hearts, lungs), [2 / 5, 3 / 6, np.nan])
 
 
 @given(st.sampled_from(list(chest())), st.integers(0, 30), st.sampled_from([0, 30]))

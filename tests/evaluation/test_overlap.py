@@ -5,20 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from jcxr.evaluation.overlap import METRICS, overlap, overlaps
+from jcxr.evaluation.overlap import METRICS, overlap
 from tests.support import box
 
 EMPTY, TRUTH = box(0, 0, 0, 0, (10, 10)), box(0, 4, 0, 5, (10, 10))
 
 
-def scores(predicted, truth):
-    return {name: values[0] for name, values in overlaps(predicted[None], truth[None]).items()}
-
-
 def test_by_hand():
     """12 hits, 4 false marks, 8 misses and 76 pixels of neither."""
     expected = [24 / 36, 12 / 24, 12 / 16, 12 / 20, 76 / 80, 88 / 100]
-    found = scores(box(0, 4, 2, 6, (10, 10)), TRUTH)
+    found = overlap(box(0, 4, 2, 6, (10, 10)), TRUTH)
     assert [found[name] for name in METRICS] == pytest.approx(expected)
 
 
@@ -34,7 +30,7 @@ def test_against_scikit_learn(seed, height, width):
         "specificity": metrics.recall_score(*pair, pos_label=False),
         "accuracy": metrics.accuracy_score(*pair),
     }
-    assert scores(predicted, truth) == pytest.approx(expected, abs=1e-6)
+    assert overlap(predicted, truth) == pytest.approx(expected, abs=1e-6)
 
 
 def test_empty_masks_under_vmap():

@@ -52,7 +52,7 @@ def test_flaxs_own_layers_get_their_first_weights_too(monkeypatch):
         def __call__(self, x):
             return nn.Dense(self.outputs, name="head")(self.layers.conv(64, name="conv")(x))
 
-    monkeypatch.setattr(network, "_find", lambda _: Mixed)
+    monkeypatch.setattr(network.catalogue, "find", lambda _: Mixed)
     params = NETWORK.initial_variables(0, 16)["params"]
     assert params["head"]["kernel"].std() == pytest.approx(1 / 8, rel=0.2)
     assert params["conv"]["kernel"].std() == pytest.approx(np.sqrt(2 / 9), rel=0.1)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from jax.extend import core
-from onnx import helper
+from onnx import TensorProto, helper
 
 from jcxr.inference.onnx.graph import BATCH, Graph, Value, held
 
@@ -16,7 +16,7 @@ OPSET = 18
 _SAME = {
     **{name: name.capitalize() for name in ("add", "sub", "mul", "div", "max", "min", "neg")},
     **{name: name.capitalize() for name in ("abs", "exp", "log", "sqrt", "tanh", "erf")},
-    **{name: name.capitalize() for name in ("sin", "cos")},
+    **{name: name.capitalize() for name in ("sin", "cos", "pow", "floor", "sign")},
     **{name: name.capitalize() for name in ("and", "or", "not")},
     **{"eq": "Equal", "gt": "Greater", "ge": "GreaterOrEqual", "lt": "Less", "le": "LessOrEqual"},
     **{"logistic": "Sigmoid", "stop_gradient": "Identity", "copy": "Identity"},
@@ -136,12 +136,18 @@ def _dot(graph: Graph, step: Any, a: Value, b: Value) -> str:
 
 def _convolve(graph: Graph, step: Any, x: Value, kernel: Value) -> str:
     options = step.params
-    if max(*options["lhs_dilation"], options["batch_group_count"]) > 1:
-        raise NotImplementedError("a transposed convolution")
+    if options["batch_group_count"] > 1:
+        raise NotImplementedError("a convolution across films")
     of_input, of_kernel, of_output = options["dimension_numbers"]
+    x, shape = (
+        graph.add("Transpose", x, perm=of_input),
+        np.take(step.invars[0].aval.shape, of_input),
+    )
+    for axis, gap in enumerate(options["lhs_dilation"], 2):
+        x = _spread(graph, x, shape, axis, gap) if gap > 1 else x
     y = graph.add(
         "Conv",
-        graph.add("Transpose", x, perm=of_input),
+        x,
         graph.add("Transpose", kernel, perm=of_kernel),
         strides=options["window_strides"],
         dilations=options["rhs_dilation"],
@@ -149,6 +155,47 @@ def _convolve(graph: Graph, step: Any, x: Value, kernel: Value) -> str:
         group=options["feature_group_count"],
     )
     return graph.add("Transpose", y, perm=np.argsort(of_output).tolist())
+
+
+def _spread(graph: Graph, x: Value, shape: np.ndarray, axis: int, gap: int) -> str:
+    """Puts zeros between the entries along `axis`, and updates `shape`."""
+    x = graph.add("Unsqueeze", x, graph.lengths([axis + 1]))
+    x = graph.add("Pad", x, graph.lengths([0, gap - 1]), np.float32(0), graph.lengths([axis + 1]))
+    shape[axis] *= gap
+    x = graph.add("Reshape", x, graph.lengths(shape.tolist()))
+    shape[axis] -= gap - 1
+    return _cut(graph, x, [0], [shape[axis]], [axis])
+
+
+def _pool(graph: Graph, step: Any, x: Value) -> str:
+    """Over the middle axes of (N, H, W, C)."""
+    window, strides = step.params["window_dimensions"], step.params["window_strides"]
+    dilations = (*step.params["base_dilation"], *step.params["window_dilation"])
+    if len(window) != 4 or max(*window[::3], *strides[::3], *dilations) > 1:
+        raise NotImplementedError("pooling that is not of plain windows of pixels")
+    pads = np.transpose(step.params["padding"][1:3]).ravel().tolist()
+    options = {"kernel_shape": window[1:3], "strides": strides[1:3], "pads": pads}
+    x = graph.add("Transpose", x, perm=(0, 3, 1, 2))
+    if step.primitive.name == "reduce_window_max":
+        x = graph.add("MaxPool", x, **options)
+    else:
+        x = graph.add("AveragePool", x, count_include_pad=1, **options)
+        x = graph.add("Mul", x, np.float32(np.prod(window)))
+    return graph.add("Transpose", x, perm=(0, 2, 3, 1))
+
+
+def _gather(graph: Graph, step: Any, x: Value, indices: Value) -> str:
+    """Whole slices along some axes, as indexing and nearest-neighbour resizing take them."""
+    numbers, shape = step.params["dimension_numbers"], step.invars[0].aval.shape
+    axes, result = list(numbers.start_index_map), step.outvars[0].aval.shape
+    rest = [axis for axis in range(len(shape)) if axis not in axes]
+    whole = all(step.params["slice_sizes"][axis] == shape[axis] for axis in rest)
+    if not whole or sorted(axes) != list(numbers.collapsed_slice_dims):
+        raise NotImplementedError("gathering parts of an axis")
+    x = graph.add("Transpose", x, perm=axes + rest)
+    x = graph.add("GatherND", x, graph.add("Cast", indices, to=TensorProto.INT64))
+    found = [axis for axis in range(len(result)) if axis not in numbers.offset_dims]
+    return graph.add("Transpose", x, perm=np.argsort([*found, *numbers.offset_dims]).tolist())
 
 
 def _stack(graph: Graph, step: Any, *parts: Value) -> str:
@@ -167,14 +214,23 @@ _RULES: dict[str, Callable[..., Any]] = {
     "conv_general_dilated": _convolve,
     "convert_element_type": _cast,
     "dot_general": _dot,
+    "erfc": lambda graph, _, x: graph.add("Sub", np.float32(1), graph.add("Erf", x)),
+    "expm1": lambda graph, _, x: graph.add("Sub", graph.add("Exp", x), np.float32(1)),
+    "gather": _gather,
+    "integer_pow": lambda graph, step, x: graph.add("Pow", x, np.float32(step.params["y"])),
     "iota": _iota,
+    "log1p": lambda graph, _, x: graph.add("Log", graph.add("Add", x, np.float32(1))),
+    "ne": lambda graph, _, a, b: graph.add("Not", graph.add("Equal", a, b)),
     "pad": _pad,
+    "reduce_window_max": _pool,
+    "reduce_window_sum": _pool,
     "reshape": _reshape,
     "rev": _reverse,
     "rsqrt": lambda graph, _, x: graph.add("Reciprocal", graph.add("Sqrt", x)),
     "select_n": _select,
     "slice": _slice,
     "split": _split,
+    "square": lambda graph, _, x: graph.add("Mul", x, x),
     "squeeze": _reshape,
     "stack": _stack,
     "transpose": functools.partial(_with, "Transpose", "perm", "permutation"),

@@ -1,0 +1,98 @@
+"""A user's network, outside the package."""
+
+import shutil
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import numpy as np
+import onnxruntime
+import pytest
+
+import jcxr
+from jcxr.imaging.preprocessing import Preprocessing
+from jcxr.imaging.structures import Structures
+from jcxr.inference.model import Inference, Model
+from jcxr.inference.neural import forward
+from jcxr.inference.onnx.export import to_onnx
+from jcxr.models import catalogue
+from jcxr.models.network import Network
+from tests.support import rows_of
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SHORT = "--config.train.steps=4", "--config.data.size=16", "--config.model.width=2"
+
+
+@pytest.fixture(autouse=True)
+def _own_catalogue(monkeypatch):
+    monkeypatch.setattr(catalogue, "_added", {})
+
+
+def test_it_is_cross_validated_and_exported_and_its_model_runs_no_code(
+    phantoms, tmp_path, jcxr_cli
+):
+    mine, out = shutil.copytree(EXAMPLES, tmp_path / "my code"), tmp_path / "study"
+    config, network = mine / "small_unet_config.py", mine / "small_unet.py"
+    study = "study", "--config", config, *SHORT, "--data", phantoms, "--structures=heart"
+    assert jcxr_cli(*study, "--folds=2", "--out", out).status == 0
+    assert len(rows_of(out / "scores.csv")) >= 20
+    run = next((out / "runs").iterdir())
+
+    catalogue._added.clear()  # As in a new process.
+    shutil.copy(network, run)
+    refusal = jcxr_cli("export", run, tmp_path / "m.onnx")
+    assert (refusal.status, "--network FILE.py" in refusal.err) == (2, True)
+    assert jcxr_cli("export", run, tmp_path / "m.onnx", "--network", network).status == 0
+
+    network.write_text(network.read_text().replace("nn.relu", "nn.tanh"))
+    assert "the network's file was" in jcxr_cli(*study, "--folds=2", "--out", out).err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("NETWORK =", "NET =", "Set NETWORK"),
+        ("import jax\n", "import jax(\n", "raised SyntaxError"),
+        ("nn.max_pool", "nn.maxpool", "cannot be built (line 21)"),
+        ("conv(self.outputs,", "conv(7,", "gives the shape (1, 16, 16, 7)"),
+    ],
+)
+def test_a_mistake_in_it_is_one_line(old, new, message, phantoms, tmp_path, jcxr_cli):
+    network = shutil.copytree(EXAMPLES, tmp_path / "code") / "small_unet.py"
+    network.write_text(network.read_text().replace(old, new))
+    config = network.with_name("small_unet_config.py")
+    result = jcxr_cli("train", "--config", config, *SHORT, "--data", phantoms)
+    assert (result.status, message in result.err, result.err.count("\n")) == (2, True, 1)
+
+
+def test_it_cannot_take_the_name_of_one_of_ours(tmp_path):
+    with pytest.raises(jcxr.InputError, match="another name"):
+        jcxr.add_network(shutil.copy(EXAMPLES / "small_unet.py", tmp_path / "compact.py"))
+
+
+def test_flaxs_usual_layers_export():
+    class Usual(nn.Module):
+        outputs: int
+        layers: object
+
+        @nn.compact
+        def __call__(self, x):
+            x = nn.gelu(nn.GroupNorm(2)(nn.Conv(4, (3, 3))(x)))
+            x = nn.max_pool(x, (3, 3), (2, 2), "SAME") + nn.avg_pool(x, (3, 2), (2, 2), "SAME")
+            x = nn.elu(nn.BatchNorm(use_running_average=True)(nn.leaky_relu(x)))
+            y = nn.MultiHeadDotProductAttention(2)(nn.LayerNorm()(x).reshape(len(x), -1, 4))
+            x = nn.softplus(x) + nn.gelu(y.reshape(x.shape), approximate=False)
+            shape = (len(x), 16, 16, 4)
+            ways = [jax.image.resize(x, shape, way) for way in ("nearest", "bilinear", "cubic")]
+            ways += [nn.ConvTranspose(4, (size, size), (2, 2))(x) for size in (2, 3)]
+            ways += [x.repeat(2, 1).repeat(2, 2)]
+            return nn.Dense(self.outputs)(nn.silu(sum(ways))) / 8
+
+    catalogue._added["usual"] = Usual, "0"
+    network = Network("usual", {}, Structures(("heart",)), "sigmoid")
+    variables = jax.device_get(network.initial_variables(0, 16))
+    model = Model(network, variables, Preprocessing(16, 0), Inference(False, False), False, 0)
+    films = np.random.default_rng(0).random((3, 1, 16, 16), np.float32)
+    (theirs,) = onnxruntime.InferenceSession(to_onnx(model)).run(None, {"image": films})
+    assert theirs.std() > 0.01
+    np.testing.assert_allclose(theirs, forward(model, variables, films[:, 0]), atol=1e-5)
