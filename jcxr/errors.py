@@ -32,3 +32,8 @@ def bullets(lines: Sequence[str], limit: int = 10) -> str:
     """The first of `lines` as an indented list, to follow a colon."""
     more = [f"and {len(lines) - limit} more"] if len(lines) > limit else []
     return "".join(f"\n  - {line}" for line in [*lines[:limit], *more])
+
+
+def refuse_repeats(words: Sequence[str], where: str) -> None:
+    if twice := [word for word in words if words.count(word) > 1]:
+        raise InputError(f"{twice[0]} is given twice {where}. Give it once.")

@@ -1,15 +1,25 @@
 """Data set folders: `images/`, `masks/<structure>/` or `targets/`, and an optional `cases.csv`."""
 
+import contextlib
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jcxr.data import cases_table
 from jcxr.data.case import Case
 from jcxr.errors import InputError, bullets
 from jcxr.imaging.structures import canonical
-from jcxr.io.files import find_pictures, is_incidental, picture_id, require_folder
+from jcxr.io.files import find_pictures, is_incidental, new_folder, picture_id, require_folder
+from jcxr.io.formats import DATASET
+
+
+@contextlib.contextmanager
+def new_dataset(folder: Path) -> Iterator[Path]:
+    """`new_folder`, for a data set."""
+    with new_folder(folder) as draft:
+        DATASET.write(draft)
+        yield draft
 
 
 def list_datasets(folders: Sequence[Path], faults: list[str]) -> list[Case]:
@@ -43,6 +53,7 @@ def sound_datasets(folders: Sequence[Path]) -> list[Case]:
 
 def list_cases(folder: Path, faults: list[str]) -> list[Case]:
     """Lists a folder without decoding anything. Adds what is wrong to `faults`."""
+    DATASET.read(folder)
     masks = list_masks(folder, faults)
     images: dict[str, str | None] = dict.fromkeys(sorted(masks))
     if (folder / "images").is_dir():

@@ -25,10 +25,9 @@ from jcxr.inference.locations import UNSUPERVISED, locate
 from jcxr.inference.model import Ensemble, Inference, Model, Rules, Stored, suppresses_bones
 from jcxr.inference.segmenter import OPENING_GRID
 from jcxr.inference.shapes import Shape
+from jcxr.io import formats
 from jcxr.io.files import write_bytes
 from jcxr.models.network import ACTIVATIONS, Network, Variables
-
-FORMAT = 4
 
 Location = str | os.PathLike[str]
 Description = dict[str, Any]
@@ -127,8 +126,7 @@ def _read(path: Path) -> Stored:
         if "jcxr" not in (file.metadata() or {}):
             raise ValueError("it has no description")
         about = json.loads(file.metadata()["jcxr"])
-        if about["format"] > FORMAT:
-            raise InputError(f"{path} was written by a newer jcxr. Upgrade jcxr to read it.")
+        formats.require_known(path, about["format"], formats.MODEL_FILE)
         names = file.keys()
         arrays = unflatten_dict({name: file.get_tensor(name) for name in names}, sep="/")
     stored, parts = arrays.pop("parts", {}), list[Any]()

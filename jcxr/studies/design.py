@@ -9,7 +9,7 @@ from jcxr.data.case import Case
 from jcxr.data.folder import refuse
 from jcxr.data.splits import split_cases
 from jcxr.data.survey import Identity
-from jcxr.errors import InputError
+from jcxr.errors import InputError, refuse_repeats
 from jcxr.evaluation.scoring import group_of
 from jcxr.workflows.scoring import check_columns
 
@@ -86,7 +86,7 @@ def arms(design: Design) -> list[Arm]:
     baseline has the first value of the last factor in which the arm has another.
     """
     varied = _varied(design)
-    _refuse_repeats([*design.models, *design.configs], "as a --model or --config")
+    refuse_repeats([*design.models, *design.configs], "as a --model or --config")
     result = [Arm(m, design.models[0] if i else "", model=m) for i, m in enumerate(design.models)]
     factors = [design.configs, *varied.values()]
 
@@ -105,9 +105,13 @@ def arms(design: Design) -> list[Arm]:
         result.append(
             Arm(label(*choice), baseline, spec, overrides, "", None if init == "none" else init)
         )
-        if len(result) * max(design.folds, 1) > MAX_MEMBERS:
-            raise InputError(f"This study has more than {MAX_MEMBERS} members. Vary less.")
+        limit_members(len(result) * max(design.folds, 1))
     return result
+
+
+def limit_members(count: int) -> None:
+    if count > MAX_MEMBERS:
+        raise InputError(f"This study has more than {MAX_MEMBERS} members. Vary or divide less.")
 
 
 def _singly(specs: Sequence[str], *factors: Sequence[str]) -> Iterator[tuple[str, ...]]:
@@ -165,12 +169,7 @@ def _varied(design: Design) -> dict[str, list[str]]:
         key = key.strip().removeprefix("config.")
         if not (values := [value.strip() for value in listed.split(",") if value.strip()]):
             raise InputError(f"--vary {text} lists no values. Write --vary {key}=A,B.")
-        _refuse_repeats([*fixed, *varied, key], "in --vary or as a flag")
-        _refuse_repeats(values, f"in --vary {key}")
+        refuse_repeats([*fixed, *varied, key], "in --vary or as a flag")
+        refuse_repeats(values, f"in --vary {key}")
         varied[key] = values
     return varied
-
-
-def _refuse_repeats(words: Sequence[str], where: str) -> None:
-    if twice := [word for word in words if words.count(word) > 1]:
-        raise InputError(f"{twice[0]} is given twice {where}. Give it once.")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,12 +14,13 @@ from jcxr.data.survey import survey
 from jcxr.errors import InputError, JcxrError
 from jcxr.inference.loading import read_segmenter
 from jcxr.inference.model import Model
-from jcxr.io.files import write_bytes, write_json, write_text
+from jcxr.io.files import write_bytes, write_text
+from jcxr.io.formats import STUDY
 from jcxr.io.tables import write_table
 from jcxr.models.network import IMAGE
 from jcxr.reporting import studies, text
 from jcxr.studies import table
-from jcxr.studies.design import MAX_MEMBERS, Arm, Design, arms, divisions, site_of
+from jcxr.studies.design import Arm, Design, arms, divisions, limit_members, site_of
 from jcxr.studies.disturbances import USUAL, Disturbance
 from jcxr.studies.members import Member, Subject
 from jcxr.workflows import run_folder, train
@@ -29,9 +29,6 @@ from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.selection import shared_seed, unseen
 
 logger = logging.getLogger(__name__)
-
-FORMAT = 1
-RECORD = "study.json"
 
 
 def study(
@@ -55,7 +52,7 @@ def study(
         return Outcome(text.columns(rows))
     if member is not None and member >= len(members):
         raise InputError(f"There is no member {member}. They run from 0 to {len(members) - 1}.")
-    write_json(out / RECORD, {"format": FORMAT, "members": [each.label for each in members]})
+    STUDY.write(out, {"members": [each.label for each in members]})
     failures = []
     for index, each in enumerate(members):
         if member in (None, index) and (lacking := each.lacks(disturbances)):
@@ -76,10 +73,8 @@ def study(
 
 
 def _check_folder(out: Path) -> None:
-    if (out / RECORD).exists():
-        if run_folder.parse(out / RECORD, json.loads)["format"] > FORMAT:
-            raise InputError(f"{out} was written by a newer jcxr. Upgrade jcxr to go on with it.")
-    elif run_folder.holds_work(out) and not (out / RECORD).exists():  # A member may have begun.
+    occupied = run_folder.holds_work(out)  # Looked at first, since another member may begin.
+    if occupied and not STUDY.read(out):
         raise InputError(f"{out} exists and is not a study's folder. Choose a new --out.")
 
 
@@ -97,8 +92,7 @@ def _members(design: Design, out: Path) -> list[Member]:
     identities = survey(cases, faults)
     refuse(faults)
     ways = divisions(design, cases, identities, seed)
-    if len(every) * len(ways) > MAX_MEMBERS:
-        raise InputError(f"This study has more than {MAX_MEMBERS} members. Use fewer sites.")
+    limit_members(len(every) * len(ways))
     subjects |= {label: setup._replace(split_seed=seed) for label, setup in setups.items()}
     notes: list[str] = []
     trained = dict.fromkeys(arm.model or arm.init for arm in every)

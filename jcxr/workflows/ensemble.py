@@ -11,7 +11,7 @@ from jcxr import runtime
 from jcxr.data.case import Case, at_most, load_case
 from jcxr.data.folder import sound_datasets
 from jcxr.data.survey import survey
-from jcxr.errors import InputError
+from jcxr.errors import InputError, refuse_repeats
 from jcxr.evaluation import comparison
 from jcxr.evaluation.scoring import CaseScores, score_case
 from jcxr.imaging.geometry import coverage
@@ -24,7 +24,8 @@ from jcxr.inference.locations import NAME_IN_RUN
 from jcxr.inference.model import Ensemble, Model, Stored
 from jcxr.inference.model_file import digest, write_model
 from jcxr.inference.segmenter import Pose, Segmenter
-from jcxr.io.files import new_folder, write_json
+from jcxr.io.files import new_folder
+from jcxr.io.formats import ENSEMBLE
 from jcxr.io.tables import write_table
 from jcxr.parallel import map_films
 from jcxr.reporting import text
@@ -33,7 +34,6 @@ from jcxr.workflows import evaluate, run_folder, scoring, selection
 from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.scoring import Options
 
-FORMAT = 1
 MAX_MEMBERS = 32
 
 _MOST_FILMS, _MOST_PIXELS = 500, 2**20  # That the weights are fitted to.
@@ -66,8 +66,7 @@ def ensemble(request: Request, out: Path) -> Outcome:
             made, outcome = _fit_and_score(request, members, known, draft)
         write_model(draft / NAME_IN_RUN, made)
         run_folder.record_cases(draft, known)
-        about = {"format": FORMAT, "members": list(request.models), "method": request.method}
-        write_json(draft / run_folder.ENSEMBLE, about)
+        ENSEMBLE.write(draft, {"members": list(request.models), "method": request.method})
     lines = [outcome.text, f"Wrote the {request.method} of {len(members)} models to {out}."]
     lines += [f"Report: {out / 'report.html'}"] if request.data else []
     return Outcome("\n".join(filter(None, lines)), outcome.failures)
@@ -76,8 +75,7 @@ def ensemble(request: Request, out: Path) -> Outcome:
 def _read_members(request: Request) -> tuple[Model, ...]:
     if not 2 <= len(request.models) <= MAX_MEMBERS:
         raise InputError(f"An ensemble takes from 2 to {MAX_MEMBERS} models.")
-    if twice := [name for name in request.models if request.models.count(name) > 1]:
-        raise InputError(f"{twice[0]} is given twice. Give it once.")
+    refuse_repeats(request.models, "as a member")
     members, helpers = list[Model](), dict[str, Any]()
     for name in request.models:
         if not isinstance(member := read_segmenter(name), Model):

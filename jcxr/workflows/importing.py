@@ -10,13 +10,14 @@ import numpy as np
 from PIL import Image
 
 from jcxr.data.case import check_size
+from jcxr.data.folder import new_dataset
 from jcxr.data.importers.items import Item, Listing, Request
 from jcxr.data.importers.labels import Labels
 from jcxr.errors import InputError, bullets, suggest
 from jcxr.imaging.contrast import stretch
 from jcxr.imaging.structures import ANATOMY, in_order, side_offsets
 from jcxr.io import nifti
-from jcxr.io.files import new_folder, picture_id
+from jcxr.io.files import picture_id
 from jcxr.io.masks import write_mask
 from jcxr.io.reader import is_dicom, read
 from jcxr.io.tables import write_table
@@ -53,7 +54,7 @@ def import_dataset(layout: str, request: Request, folder: Path) -> Outcome:
     lister = getattr(importlib.import_module(f"jcxr.data.importers.{module}"), function)
     listing: Listing = lister(request)
     ids = collections.Counter(item.id.casefold() for item in listing.items)
-    with new_folder(folder) as draft:
+    with new_dataset(folder) as draft:
 
         def attempt(item: Item) -> _Written | str:
             try:

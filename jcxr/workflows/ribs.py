@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from jcxr.data.case import Case, at_most
-from jcxr.data.folder import sound_datasets
+from jcxr.data.folder import new_dataset, sound_datasets
 from jcxr.data.phantoms.ribs import add_ribs
 from jcxr.errors import InputError
 from jcxr.imaging.geometry import resize
 from jcxr.inference.chain import Scene
 from jcxr.inference.loading import Builder, read_segmenter
 from jcxr.inference.locations import DEFAULT
-from jcxr.io.files import new_folder
 from jcxr.io.masks import write_greys
 from jcxr.io.reader import read
 from jcxr.io.tables import write_table
@@ -29,7 +28,7 @@ def write_ribbed(
     cases = list(at_most(count or len(cases), cases))
     lung_model = Builder().segmenter(read_segmenter(DEFAULT))
     splits = all(case.split for case in cases)
-    with new_folder(folder) as draft:
+    with new_dataset(folder) as draft:
 
         def write(numbered: tuple[int, Case]) -> dict[str, object] | str:
             index, case = numbered

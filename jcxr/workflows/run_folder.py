@@ -13,11 +13,9 @@ from jcxr import cluster
 from jcxr.data.case import Case
 from jcxr.data.survey import Identity
 from jcxr.errors import InputError, bullets
-from jcxr.io.files import write_json, write_text
+from jcxr.io.files import write_text
+from jcxr.io.formats import ENSEMBLE, RUN
 
-FORMAT = 1
-RECORD = "run.json"
-ENSEMBLE = "ensemble.json"
 CACHE = "cache"
 
 _LOCK = ".lock"
@@ -63,7 +61,7 @@ def claim(workdir: Path) -> Iterator[None]:
 
 
 def _take(workdir: Path, lock: filelock.BaseFileLock) -> None:
-    ours = any((workdir / name).exists() for name in (_MARKER, RECORD))
+    ours = any((workdir / name).exists() for name in (_MARKER, RUN.file))
     if not ours and holds_work(workdir):
         raise InputError(f"{workdir} exists and is not a run folder. Choose a new --workdir.")
     workdir.mkdir(parents=True, exist_ok=True)
@@ -125,9 +123,9 @@ def record(
         }
         for case in cases
     }
-    if not (workdir / RECORD).exists():
+    if not RUN.is_at(workdir):
         record_cases(workdir, now)
-        write_json(workdir / RECORD, {"format": FORMAT, "settings": dict(settings)})
+        RUN.write(workdir, {"settings": dict(settings)})
         return
     old = recorded_cases(workdir)
     changes = [f"{name} is gone" for name in old if name not in now]
@@ -148,26 +146,17 @@ def record_cases(folder: Path, rows: Mapping[str, Mapping[str, Any]]) -> None:
 
 def recorded_cases(workdir: Path) -> dict[str, dict[str, str]]:
     """Each case's split, patient and digests, by id. Only runs and ensembles have any."""
-    if not any((workdir / name).exists() for name in (RECORD, ENSEMBLE)):
+    if not RUN.read(workdir) and not ENSEMBLE.read(workdir):
         return {}
-    rows = parse(workdir / _DATA, lambda text: [json.loads(line) for line in text.splitlines()])
+    try:
+        rows = [json.loads(line) for line in (workdir / _DATA).read_text().splitlines()]
+    except ValueError:
+        raise InputError(f"{workdir / _DATA} is damaged. Restore it.") from None
     return {row.pop("id"): row for row in rows}
 
 
 def _settings(workdir: Path) -> dict[str, Any]:
-    if not (workdir / RECORD).exists():
-        return {}
-    record = parse(workdir / RECORD, json.loads)
-    if record["format"] > FORMAT:
-        raise InputError(f"{workdir} was written by a newer jcxr. Upgrade jcxr to go on with it.")
-    return record["settings"]
-
-
-def parse(path: Path, parser: Any) -> Any:
-    try:
-        return parser(path.read_text())
-    except ValueError:
-        raise InputError(f"{path} is damaged. Restore it, or choose a new --workdir.") from None
+    return RUN.read(workdir).get("settings", {})
 
 
 def _refuse(workdir: Path, what: str, changes: Sequence[str]) -> None:

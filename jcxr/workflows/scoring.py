@@ -16,6 +16,7 @@ from jcxr.evaluation.scoring import DEFAULT_TOLERANCE, CaseScores
 from jcxr.imaging.structures import Masks
 from jcxr.io.files import write_json, write_text
 from jcxr.io.film import Film
+from jcxr.io.formats import ENSEMBLE, RUN, STUDY
 from jcxr.io.tables import write_table
 from jcxr.parallel import map_films
 from jcxr.reporting import report
@@ -23,7 +24,7 @@ from jcxr.reporting.gallery import Gallery
 from jcxr.reporting.text import summary_table
 from jcxr.workflows.outcome import Outcome
 
-_OTHER_WORK = ("run.json", "results.csv", "study.json", "ensemble.json")
+_OTHER_WORK = ("results.csv", RUN.file, STUDY.file, ENSEMBLE.file)
 
 # Gives masks, and the heat maps of any lesions among them.
 Predictor = Callable[[Case, Film | None, Masks], tuple[Masks, Masks]]

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from jcxr.data.folder import new_dataset
 from jcxr.data.phantoms.radiograph import make_phantom
-from jcxr.io.files import new_folder
 from jcxr.io.masks import write_greys, write_mask
 from jcxr.io.tables import write_table
 from jcxr.parallel import map_films
@@ -20,7 +20,7 @@ def write_phantoms(
 
     With `lesions`, half of each split has some, and the rest have an empty `lesion` mask.
     """
-    with new_folder(folder) as draft:
+    with new_dataset(folder) as draft:
 
         def write(index: int) -> dict[str, object]:
             name = f"synthetic_{index:04}"

@@ -1,0 +1,100 @@
+"""The time and peak memory of every command and Python call, as the input grows tenfold each way.
+
+    python -m benchmarks.everything [--only check predict] [--sizes small usual]
+
+Each is a new process, with compiled programs cached from a rehearsal on the small input.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Size(NamedTuple):
+    films: int
+    side: int
+    structures: int
+
+
+SIZES = {
+    "small": Size(10, 256, 3),
+    "usual": Size(100, 512, 3),
+    "films": Size(1000, 512, 3),
+    "pixels": Size(100, 1620, 3),
+    "structures": Size(100, 512, 30),
+}
+# Later jobs use what earlier ones write. `run` finds all the structures, and `default` three.
+JOBS = {
+    "--help": "jcxr --help",
+    "check": "jcxr check {data}",
+    "import": "jcxr import labelmap {data}/labels new --images {data}/images --labels {labels}",
+    "phantoms": "jcxr phantoms phantoms --count {films} --size {phantom}",
+    "train": "jcxr train --config compact:quick --data {data} --workdir run",
+    "export": "jcxr export run run.safetensors",
+    "export, ONNX": "jcxr export run run.onnx",
+    "predict": "jcxr predict {data} --out found",
+    "predict, again": "jcxr predict {data} --out found",
+    "predict --dicom": "jcxr predict {data} --out dicom --dicom --overlays",
+    "predict, run": "jcxr predict {data} --out own --model run --shard 0/1",
+    "merge": "jcxr merge own",
+    "score": "jcxr score own {data} --out scores",
+    "evaluate": "jcxr evaluate --data {data} --model run --split all --out evaluation",
+    "study": "jcxr study --data {data} --model run default --robustness rotate=10 --out study",
+    "ensemble": "jcxr ensemble run run.safetensors --data {data} --method logistic --out ensemble",
+    "jcxr.read": "python {calls} read {data}/images",
+    "jcxr.load": "python {calls} load {data}/images",
+    "model.predict": "python {calls} predict {data}/images",
+}
+
+
+def measure(line, folder, size):
+    """Seconds, and gigabytes at the peak."""
+    values = {
+        "data": folder / "data",
+        "calls": Path(__file__).with_name("calls.py"),
+        "labels": "1=left_lung,2=right_lung,3=heart",
+        "films": size.films // 10,
+        "phantom": size.side // 2,
+    }
+    program, *words = (word.format(**values) for word in line.split())
+    command = [Path(sys.executable).with_name(program), *words]
+    with (folder / "log").open("w") as log:
+        start = time.monotonic()
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{line} failed:\n{(folder / 'log').read_text()[-2000:]}")
+    return time.monotonic() - start, usage.ru_maxrss * 1024 / 1e9
+
+
+def column(size, jobs):
+    with tempfile.TemporaryDirectory() as scratch:
+        # In a process of its own, since a child's peak starts at its parent's.
+        words = [Path(scratch, "data"), *map(str, size)]
+        subprocess.run([sys.executable, "-m", f"{__package__}.inputs", *words], check=True)
+        for name in jobs:
+            yield measure(JOBS[name], Path(scratch), size)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    args = parser.parse_args()
+    list(column(SIZES["small"], args.only))
+    cells = {job: [f"`{job}`"] for job in args.only}
+    for name in args.sizes:
+        for job, (seconds, peak) in zip(args.only, column(SIZES[name], args.only), strict=True):
+            print(f"{name}, {job}: {seconds:.2f} s, {peak:.2f} GB", file=sys.stderr, flush=True)
+            cells[job].append(f"{seconds:.1f}, {peak:.1f}")
+    for row in (["seconds, GB", *args.sizes], ["---"] * (len(args.sizes) + 1), *cells.values()):
+        print(f"| {' | '.join(row)} |")
+
+
+if __name__ == "__main__":
+    main()
