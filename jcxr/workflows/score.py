@@ -28,6 +28,10 @@ def score(predicted: Path, truth: Path, out: Path, options: Options, seed: int =
     cases, paths = list_cases(truth, faults), list_masks(predicted, faults)
     refuse(faults)
     scoring.check_columns(cases, options.by)
+    # `predict` was given the whole data set, and not its images.
+    is_whole = not paths.keys() & {case.id for case in cases}
+    below = "images/" if is_whole and any(name.startswith("images/") for name in paths) else ""
+    paths = {name.removeprefix(below): masks for name, masks in paths.items()}
     given = {name for masks in paths.values() for name in masks}
     labelled = {name for case in cases for name in case.labelled}
     shared = and_unions(given) & labelled
@@ -57,7 +61,7 @@ def score(predicted: Path, truth: Path, out: Path, options: Options, seed: int =
         heat = {name: np.zeros(shape, np.float32) for name in given & hot}
         for name in heat.keys() & ours.keys():
             try:
-                greys = read_greys(path := str(predicted / "heat" / name / f"{case.id}.png"))
+                greys = read_greys(path := str(predicted / "heat" / name / f"{below}{case.id}.png"))
                 check_size(path, greys, ours[name], shape)
                 heat[name] = greys
             except InputError as error:

@@ -73,3 +73,14 @@ def test_masks_alone_can_be_scored(score, tmp_path):
         path.unlink()
     assert score().status == 0
     assert summary_of(tmp_path / "out")["structures"]["lungs"]["dice"]["n"] == 3
+
+
+def test_predictions_of_a_whole_data_set_score_as_those_of_its_images(
+    run, phantoms, tmp_path, jcxr_cli
+):
+    for name, films in (("whole", phantoms), ("images", phantoms / "images")):
+        jcxr_cli("predict", films, "--model", run, "--out", tmp_path / name)
+        assert (
+            jcxr_cli("score", tmp_path / name, phantoms, "--out", tmp_path / name / "s").status == 0
+        )
+    assert rows_of(tmp_path / "whole/s/scores.csv") == rows_of(tmp_path / "images/s/scores.csv")
