@@ -9,6 +9,7 @@ from scipy import ndimage
 from jcxr.evaluation import statistics
 from jcxr.evaluation.statistics import divide
 from jcxr.imaging import geometry
+from jcxr.imaging.morphology import bounds, whole
 
 FIGURES = (
     *("pooled_dice", "mean_dice", "pooled_iou", "mean_iou", "pooled_precision", "pooled_recall"),
@@ -48,12 +49,13 @@ def tally(marked: np.ndarray, truth: np.ndarray, heat: np.ndarray | None) -> Tal
 
 def sweep(heat: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Lesions found and false marks, (`THRESHOLDS`, 2). Marks are counted on a small grid."""
-    labels, count = ndimage.label(truth, _TOUCHING)
+    box = bounds(truth) if truth.any() else whole((1, 1))
+    labels, count = ndimage.label(truth[box], _TOUCHING)
     peaks = np.zeros(count + 1, np.float32)
-    np.maximum.at(peaks, labels[truth], heat[truth])
+    np.maximum.at(peaks, labels[truth[box]], heat[box][truth[box]])
     if truth.size > np.prod(_SWEEP_GRID):
         heat, truth = geometry.resize(heat, _SWEEP_GRID), geometry.coverage(truth, _SWEEP_GRID) > 0
-    marks = (_pieces(heat > level, (heat > level) & truth) for level in THRESHOLDS)
+    marks = (_pieces(hot, hot & truth) for hot in (heat > level for level in THRESHOLDS))
     return np.c_[(peaks[1:, None] > THRESHOLDS).sum(0), [every - true for every, true in marks]]
 
 
@@ -61,8 +63,8 @@ def _pieces(mask: np.ndarray, hit: np.ndarray) -> tuple[int, int]:
     """How many `mask` has, and how many of them `hit` touches."""
     if not mask.any():
         return 0, 0
-    labels, count = ndimage.label(mask, _TOUCHING)
-    return count, len(np.unique(labels[hit]))
+    labels, count = ndimage.label(mask[box := bounds(mask)], _TOUCHING)
+    return count, int(np.count_nonzero(np.bincount(labels[hit[box]])))
 
 
 def figures(weights: np.ndarray, tallies: Sequence[Tally]) -> np.ndarray:

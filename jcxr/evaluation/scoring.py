@@ -57,11 +57,12 @@ def score_case(
     """Scores the structures that are both predicted and labelled."""
     names = [name for name in truth if name in predicted]
     counted = {name: overlap.overlap(predicted[name], truth[name]) for name in names}
+    outlines = {name: boundary.Outlines(predicted[name], truth[name]) for name in names}
     spacings = {"px": (1.0, 1.0)} | ({"mm": spacing_mm} if spacing_mm else {})
     by_unit = {
         unit: {
             name: {metric: float(value) for metric, value in counted[name].items()}
-            | boundary.boundary(predicted[name], truth[name], tolerance=tolerance, spacing=spacing)
+            | outlines[name].metrics(tolerance=tolerance, spacing=spacing)
             for name in names
         }
         for unit, spacing in spacings.items()

@@ -61,10 +61,18 @@ def sigmoid_dice_width(
     return areas + _mean_of_labelled(widths, labelled)
 
 
+@jax.custom_vjp
 def cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
     """log(1 + e^z) - z t. Optax's takes `log1p` twice, which XLA does not vectorise on a CPU."""
     size = jnp.abs(logits)
     return (logits + size) / 2 + jnp.log(1 + jnp.exp(-size)) - logits * targets
+
+
+# Autodiff's own has so many operations that a CPU does not vectorise it.
+cross_entropy.defvjp(
+    lambda z, t: (cross_entropy(z, t), (z, t)),
+    lambda saved, g: (g * (jax.nn.sigmoid(saved[0]) - saved[1]), None),
+)
 
 
 def _mean_of_labelled(values: jax.Array, labelled: jax.Array) -> jax.Array:
@@ -93,10 +101,10 @@ def absolute_error(outputs: jax.Array, targets: jax.Array, labelled: jax.Array) 
 
 def append_unions(outputs: jax.Array, structures: Structures) -> jax.Array:
     """Adds a channel for each union: the larger of its sides, whether logits or masks."""
-    unions = [
-        jnp.maximum(outputs[:, a], outputs[:, b])[:, None] for a, b in structures.unions.values()
-    ]
-    return jnp.concatenate([outputs, *unions], axis=1)
+    # The gradients of slices are padded copies, which keep a CPU from vectorising the whole loss.
+    planes = jnp.split(outputs, outputs.shape[1], axis=1)
+    unions = [jnp.maximum(planes[a], planes[b]) for a, b in structures.unions.values()]
+    return jnp.concatenate([*planes, *unions], axis=1)
 
 
 def allowed_classes(targets: jax.Array, labelled: jax.Array, structures: Structures) -> jax.Array:
