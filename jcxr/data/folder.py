@@ -97,6 +97,10 @@ def list_masks(folder: Path, faults: list[str]) -> dict[str, dict[str, str]]:
     return masks
 
 
+def no_masks(folder: object) -> str:
+    return f"{folder} has no masks. Put them in masks/<structure>/<id>.png."
+
+
 def refuse(faults: Sequence[str]) -> None:
     """Stops a job whose data has any fault."""
     if len(faults) == 1:

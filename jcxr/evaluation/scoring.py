@@ -86,9 +86,9 @@ def _score_lesions(
     )
 
 
-def common_unit(scores: Sequence[CaseScores]) -> str:
+def common_unit(films: Sequence[Mapping[str, object]]) -> str:
     """Millimetres only if every film has a spacing, so that no mean mixes units."""
-    return "mm" if scores and all("mm" in score.by_unit for score in scores) else "px"
+    return "mm" if films and all("mm" in by_unit for by_unit in films) else "px"
 
 
 def group_of(case: Case, column: str) -> str:
@@ -104,7 +104,7 @@ def grouped(items: Sequence[T], keys: Sequence[str]) -> dict[str, list[T]]:
 
 def summarise(scores: Sequence[CaseScores], by: Sequence[str] = ()) -> dict[str, Any]:
     """Statistics of all `scores`, and again for each value of each column in `by`."""
-    unit = common_unit(scores)
+    unit = common_unit([score.by_unit for score in scores])
     summary = {"distance_unit": unit, **_summarise(scores, unit), "by": {}}
     for column in by:
         groups = grouped(scores, [group_of(score.case, column) for score in scores])

@@ -121,11 +121,7 @@ class Segmenter(abc.ABC):
         """`predict`, which measures no CTR without `ratio`."""
         film, (region, image) = scene.film, self.view(scene)
         if not image.any():
-            blank = with_unions({n: np.zeros(film.pixels.shape, bool) for n in self.structures})
-            cold = _lesions(dict.fromkeys(filter(is_lesion, blank), image), region, blank, {})
-            return Prediction(
-                blank, None, (self.blank_flag,), (), 0, cold, False, self._unknown(blank)
-            )
+            return self._blank(film, region, image)
         look, chest = self._best_look(scene, image), self.chain.chest(scene)
         own = {name: look.masks[name] for name in self.structures}
         if self.chain.preprocessing.needs_lungs and not scene.narrower:
@@ -146,11 +142,7 @@ class Segmenter(abc.ABC):
         }
         negative = look.pose.negative != bool(chest and chest.negative)
         if self.shapes and not flags and not swap:
-            area = self.chain.preprocessing.region(film.pixels)
-            pixels = 1 - film.pixels[area] if negative else film.pixels[area]
-            parts = {name: mask[area] for name, mask in masks.items()}
-            for name, part in refine(self.shapes, parts, pixels).items():
-                masks[name][area] = part
+            self._refine(masks, film, negative=negative)
         masks, measurement = with_unions(masks), None
         if ratio and ctr.can_measure(masks) and not flags:
             measurement = ctr.measure(masks, has_specks=not self.remove_specks)
@@ -170,6 +162,19 @@ class Segmenter(abc.ABC):
         )
         notes = tuple(dict.fromkeys(notes + (chest.notes if chest else ())))
         return Prediction(masks, measurement, (), notes, quality, lesions, negative)
+
+    def _blank(self, film: Film, region: Box, image: np.ndarray) -> Prediction:
+        masks = with_unions({name: np.zeros(film.pixels.shape, bool) for name in self.structures})
+        cold = _lesions(dict.fromkeys(filter(is_lesion, masks), image), region, masks, {})
+        return Prediction(masks, None, (self.blank_flag,), (), 0, cold, False, self._unknown(masks))
+
+    def _refine(self, masks: Masks, film: Film, *, negative: bool) -> None:
+        """By the shape model, in place."""
+        area = self.chain.preprocessing.region(film.pixels)
+        pixels = 1 - film.pixels[area] if negative else film.pixels[area]
+        parts = {name: mask[area] for name, mask in masks.items()}
+        for name, part in refine(self.shapes, parts, pixels).items():
+            masks[name][area] = part
 
     def _unknown(self, masks: Masks) -> tuple[str, ...]:
         return tuple(n for n in masks if (self.gives_up or is_lesion(n)) and not masks[n].any())

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import jinja2
 
@@ -70,8 +71,14 @@ def ranking(structures: Sequence[str]) -> Callable[[Mapping[str, Any]], tuple[An
 
 
 def prediction_page(
-    rows: Rows, pictures: Mapping[str, str], structures: Sequence[str], *, caveat: str
+    rows: Rows,
+    pictures: Mapping[str, str],
+    structures: Sequence[str],
+    *,
+    caveat: str,
+    linked: bool = False,
 ) -> str:
+    """With `linked`, each row leads to its film's file in `overlays/`."""
     lesions = [name for name in structures if is_lesion(name)]
     rows = sorted(rows, key=ranking(structures))
     measured = [row for row in rows if "ctr" in row]
@@ -85,6 +92,7 @@ def prediction_page(
         colours=overlays.structure_colours(structures),
         lesions=lesions,
         caveat=caveat,
+        linked=linked,
     )
 
 
@@ -105,7 +113,7 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=text.number, interval=text.interval)
+    environment.filters.update(number=text.number, interval=text.interval, quoted=quote)
     return environment.get_template(template).render(
         overlays=overlays, text=text, max_rows=_MAX_ROWS, **values
     )

@@ -10,7 +10,7 @@ import numpy as np
 from jcxr.data.case import Case
 from jcxr.evaluation import lesions, statistics
 from jcxr.evaluation.lesions import Tally
-from jcxr.evaluation.scoring import METRICS
+from jcxr.evaluation.scoring import METRICS, common_unit
 from jcxr.studies.disturbances import NONE, Disturbance
 from jcxr.studies.members import Member
 
@@ -45,8 +45,8 @@ def film_rows(
 ) -> list[Row]:
     """One for each film, structure and cell, with `SCORE_COLUMNS` and the film's "patient"."""
     found = [(member, each, member.scores(each)) for member in members for each in disturbances]
-    in_mm = all("mm" in film["by_unit"] for *_, films in found for film in films.values())
-    unit, rows = "mm" if in_mm else "px", []
+    unit = common_unit([film["by_unit"] for *_, films in found for film in films.values()])
+    rows = []
     for member, each, films in found:
         for case in (case for case in member.division.scored if case.id in films):
             film = films[case.id]

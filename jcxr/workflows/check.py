@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jcxr.data.case import SPLITS, Case
-from jcxr.data.folder import list_datasets
+from jcxr.data.folder import list_datasets, no_masks
 from jcxr.data.records import read_target
 from jcxr.data.splits import split_cases
 from jcxr.data.survey import survey
@@ -27,7 +27,7 @@ def check(folders: Sequence[Path], seed: int = 0) -> Outcome:
             faults += [fault] if fault else []
     names = in_order(name for case in cases for name in case.masks)
     if not names and not any(case.target for case in cases):
-        faults.append(f"{folders[0]} has no masks. Put them in masks/<structure>/<id>.png.")
+        faults.append(no_masks(folders[0]))
     counted = {
         "films": cases,
         "patients": list({case.person: case for case in cases}.values()),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jcxr.data.cache import Cache
 from jcxr.data.case import Case
-from jcxr.data.folder import refuse
+from jcxr.data.folder import no_masks, refuse
 from jcxr.data.splits import split_cases
 from jcxr.data.survey import Identity, survey
 from jcxr.errors import InputError, suggest
@@ -38,9 +38,7 @@ def choose_structures(
         return Structures((TARGET,))
     offered = in_order(name for case in cases for name in case.labelled)
     if not offered:
-        raise InputError(
-            f"{cases[0].dataset} has no masks. Put them in masks/<structure>/<id>.png."
-        )
+        raise InputError(no_masks(cases[0].dataset))
     structures = Structures.of(map(canonical, names) if names else offered)
     for name in structures.names:
         if name not in (*offered, *learned):

@@ -24,6 +24,7 @@ class Form:
     columns: Sequence[str]
     structures: Sequence[str]
     caveat: str
+    overlays: bool
 
 
 class Pictures:
@@ -54,9 +55,11 @@ def write_rows(out: Path, form: Form, rows: Sequence[Row]) -> None:
 
 def publish(out: Path, form: Form, rows: Sequence[Row], pictures: Pictures) -> Outcome:
     write_rows(out, form, rows)
-    page = report.prediction_page(rows, pictures.by_id(), form.structures, caveat=form.caveat)
+    page = report.prediction_page(
+        rows, pictures.by_id(), form.structures, caveat=form.caveat, linked=form.overlays
+    )
     write_text(out / "report.html", page)
-    return outcome(form, rows, f"Report: {out / 'report.html'}")
+    return outcome(form, rows, f" Report: {out / 'report.html'}")
 
 
 def outcome(form: Form, rows: Sequence[Row], ending: str) -> Outcome:
@@ -64,7 +67,10 @@ def outcome(form: Form, rows: Sequence[Row], ending: str) -> Outcome:
     if len(rows) == 1 and rows[0]["status"] != "failed":
         message = rows[0]["message"].removesuffix(form.caveat)
         lines.append(f"{text.findings(rows[0], form.structures)} {message}".strip())
+    verdicts = collections.Counter(row.get("enlarged") for row in rows)
+    if (measured := verdicts["yes"] + verdicts["no"]) and len(rows) > 1:
+        lines.append(f"The CTR is above 0.50 on {verdicts['yes']} of {measured} comparable films.")
     counts = collections.Counter(row["status"] for row in rows)
     tally = ", ".join(f"{counts[status]} {status}" for status in ("ok", "flagged", "failed"))
     failures = [row["message"] for row in rows if row["status"] == "failed"]
-    return Outcome("\n".join(filter(None, [*lines, f"{tally}. {ending}"])), failures)
+    return Outcome("\n".join(filter(None, [*lines, f"{tally}.{ending}"])), failures)

@@ -124,7 +124,7 @@ class _Batch:
         self.caveat = caveat if self.segmenter.synthetic else ""
         structures = self.segmenter.structures
         columns = [*film_outputs.columns(structures), *self.tags]
-        self.form = findings.Form(columns, structures, self.caveat)
+        self.form = findings.Form(columns, structures, self.caveat, options.overlays)
         self.pictures = findings.Pictures(structures)
         if options.stages and not self.segmenter.structures:
             raise InputError(f"{model} has no stages to draw. Leave out --stages.")

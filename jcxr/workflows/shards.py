@@ -54,9 +54,9 @@ class Record:
         write_text(self._path, json.dumps(content))
         paths = _paths(self._out, self.batch, self._shard.of)
         done = sum(path.exists() for path in paths)
-        ending = f"{done} of {len(paths)} shards are done. The last writes the table and report."
+        ending = f" {done} of {len(paths)} shards are done. The last writes the table and report."
         if done == len(paths):
-            ending = f"All shards: {_merge(self._out, paths).text.splitlines()[-1]}"
+            ending = f"\nAll shards:\n{_merge(self._out, paths).text}"
         return findings.outcome(form, rows, ending)
 
 

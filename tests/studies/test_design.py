@@ -24,6 +24,16 @@ def test_each_arm_is_tested_against_one_that_differs_in_one_thing():
     assert arms(design)[2].overrides == {"x": "2", "y": "3"}
 
 
+def test_the_starting_model_can_be_varied():
+    found = arms(Design([], ["a"], vary=["init=none,default"]))
+    assert [(arm.init, arm.baseline, arm.overrides) for arm in found] == [
+        (None, "", {}),
+        ("default", "a init=none", {}),
+    ]
+    with pytest.raises(InputError, match="init is given twice"):
+        arms(Design([], ["a"], vary=["init=none,default"], init="default"))
+
+
 def test_one_at_a_time_leaves_every_other_key_at_its_first_value():
     design = Design([], ["a"], vary=["x=1,2,3", "y=p,q"], one_at_a_time=True)
     assert [(arm.label, arm.baseline, *arm.overrides.values()) for arm in arms(design)] == [

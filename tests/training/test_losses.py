@@ -96,3 +96,12 @@ def test_an_edge_pixel_counts_more():
         for weight in (0, 10)
     )
     assert weighted - plain == pytest.approx(10 * np.log(2) / 4)
+
+
+def test_the_cross_entropys_own_gradient_is_optaxs():
+    logits, targets = np.float32([-30, -1, 0, 2, 30]), np.float32([1, 0.3, 1, 0, 0.5])
+    ours, theirs = (
+        jax.grad(lambda z, f=f: f(z, targets).sum())(logits)
+        for f in (losses.cross_entropy, optax.sigmoid_binary_cross_entropy)
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)

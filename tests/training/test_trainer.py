@@ -10,6 +10,7 @@ from jcxr.models.layers import Layers
 from jcxr.models.network import Network
 from jcxr.training import devices, task
 from jcxr.training.trainer import Trainer
+from tests.support import box
 
 NETWORK = Network("xraynet", {"width": 4}, Structures(("lungs", "heart")), "sigmoid")
 TASK = task.make_task(NETWORK, "sigmoid_dice", [])
@@ -77,6 +78,15 @@ def test_validation_counts_each_film_once_on_any_devices(variables, batch):
     ]
     one, three = (t.validate(variables, [films(batch, 0, 7)]) for t in trainers)
     assert three == pytest.approx(one, rel=1e-5)
+
+
+def test_validation_gives_the_error_of_the_ratio():
+    """A heart of 12 columns for one of 10, in a chest of 24. The second film has no true heart."""
+    lungs, hearts = box(4, 24, 4, 28), [box(14, 26, 12, right) for right in (24, 22)]
+    ours, truth = (np.array([[lungs, heart]] * 2) for heart in hearts)
+    batch = Batch(None, 255 * np.uint8(truth), np.array([[True, True], [True, False]]))
+    found = TASK.metrics(np.moveaxis(ours - 0.5, 1, -1), batch)["ctr_error"]
+    np.testing.assert_allclose(found, [2 / 24, np.nan], rtol=1e-5)
 
 
 def test_accumulation_takes_the_mean_gradient_of_its_parts(variables, batch):

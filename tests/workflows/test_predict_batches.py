@@ -1,7 +1,10 @@
 import os
+import re
 import shutil
+from urllib.parse import unquote_to_bytes
 
 import pytest
+from PIL import Image
 
 from jcxr.reporting import report
 from jcxr.workflows import predict
@@ -102,3 +105,16 @@ def test_the_report_of_a_large_batch_is_small_and_shows_each_status():
     assert ">o4999<" in page
     assert ">o0<" not in page
     assert "<td>0.50 to 0.55</td><td>999</td>" in page
+
+
+def test_overlays_are_linked_from_the_table_and_enlarged_hearts_are_counted(
+    run, films, tmp_path, jcxr_cli
+):
+    (films / "synthetic_0000.png").rename(films / os.fsdecode(b'a "b"#\xe9.png'))
+    result = jcxr_cli("predict", films, "--model", run, "--out", tmp_path / "out", "--overlays")
+    links = re.findall(r'href="(overlays/[^"]*)"', (tmp_path / "out/report.html").read_text())
+    files = {tmp_path / "out" / os.fsdecode(unquote_to_bytes(link)) for link in links}
+    assert files == set((tmp_path / "out/overlays").iterdir())
+    assert [Image.open(file).size for file in files] == [(448, 448)] * 20
+    ratios = [float(row["ctr"]) for row in rows_of(tmp_path / "out/results.csv") if row["ctr"]]
+    assert f"above 0.50 on {sum(x > 0.5 for x in ratios)} of {len(ratios)} " in result.out
