@@ -61,10 +61,9 @@ class Checkpoints:
                 f"No checkpoint could be written to {self._folder} ({_cause(error)}). The last "
                 "good one stays. Free some space, then run the same command to resume."
             ) from None
-        kept = {str(step) for step in (*self._steps()[:2], progress.best_step)}
-        for path in self._folder.glob("[0-9]*"):  # Orbax's drafts start with their step too.
-            if path.name not in kept:
-                shutil.rmtree(path, ignore_errors=True)
+        old = [self._folder / str(n) for n in self._steps()[2:] if n != progress.best_step]
+        for path in (*old, *self._folder.glob("*.orbax-checkpoint-tmp*")):  # A kill leaves a draft.
+            shutil.rmtree(path, ignore_errors=True)
 
     def _latest(self, template: State) -> tuple[list[np.ndarray], Progress] | None:
         causes: dict[Path, str] = {}

@@ -15,15 +15,12 @@ def state(value, size=3):
     return State({"w": np.full(size, value, np.float32)}, {"m": np.ones(1, np.float32)}, ())
 
 
-def steps_in(folder):
-    return sorted(int(path.name) for path in folder.iterdir())
-
-
 def test_the_best_and_the_latest_two_are_kept_across_processes(tmp_path):
+    (tmp_path / "1.mine").mkdir()
     for step, best in ((1, 0), (2, 2), (3, 3), (4, 3), (5, 3), (6, 3)):
         (tmp_path / f"{step - 1}.orbax-checkpoint-tmp").mkdir()  # As a kill leaves it.
         Checkpoints(tmp_path).save(state(step), Progress(step, 9.5, best, 0.5))
-    assert steps_in(tmp_path) == [3, 5, 6]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["1.mine", "3", "5", "6"]
     restored, progress = Checkpoints(tmp_path).restore(state(0))
     assert restored.params["w"].tolist() == [6, 6, 6]
     assert progress == (6, 9.5, 3, 0.5)
