@@ -16,11 +16,19 @@ def output(slurm, job):
 
 
 def test_two_nodes_save_on_a_warning_requeue_and_end_as_an_unbroken_run(
-    slurm, run, phantoms, tmp_path
+    slurm, phantoms, tmp_path, jcxr_cli
 ):
-    workdir = tmp_path / "it's a $run"
-    words = "train", *TINY, "--data", phantoms, "--workdir", workdir
-    job = submit(slurm, ["--nodes=2"], *words, JAX_NUM_CPU_DEVICES="1")
+    run, workdir = tmp_path / "unbroken", tmp_path / "it's a $run"
+    words = (
+        "train",
+        *TINY,
+        "--config.train.steps=50",
+        "--config.train.log_every=1",
+        "--data",
+        phantoms,
+    )
+    assert jcxr_cli(*words, "--workdir", run).status == 0
+    job = submit(slurm, ["--nodes=2"], *words, "--workdir", workdir, JAX_NUM_CPU_DEVICES="1")
     until(lambda: read_log(workdir))
     slurm("scancel", "--signal=TERM", job)  # As Slurm does before the time limit.
     until(lambda: slurm.states(job) == {"PENDING"})

@@ -88,12 +88,12 @@ def test_faulty_data_is_refused_and_the_same_command_works_once_it_is_mended(
 def test_a_nan_stops_the_run_and_the_last_good_checkpoint_stays(run, train, tmp_path, monkeypatch):
     step, calls = Trainer.step, iter(range(1, 999))
 
-    def poisoned(self, state, batch, rate):
+    def poisoned(self, state, batch, *rest):
         return step(
             self,
             state,
             batch._replace(image=batch.image * (np.nan if next(calls) > 104 else 1)),
-            rate,
+            *rest,
         )
 
     with monkeypatch.context() as patch:
@@ -108,8 +108,8 @@ def test_a_nan_stops_the_run_and_the_last_good_checkpoint_stays(run, train, tmp_
 def test_the_model_file_holds_the_best_model_not_the_last(train, tmp_path, monkeypatch):
     scores, biases = iter([0.2, 0.9, 0.5]), []
 
-    def validate(self, state, batches):
-        biases.append(np.array(state.params["head"]["bias"]))
+    def validate(self, variables, batches):
+        biases.append(np.array(variables["params"]["head"]["bias"]))
         return {"loss": 1.0, "score": next(scores)}
 
     monkeypatch.setattr(Trainer, "validate", validate)
