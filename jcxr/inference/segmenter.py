@@ -187,6 +187,8 @@ class Segmenter(abc.ABC):
                 break
             best = max(best, self._look(scene, image, pose), key=lambda look: look.quality)
         wanted = max(first.quality.score + _GAIN, cautions.LEAST_QUALITY)
+        if not best.pose.turns:  # A negative is not flagged, so it must leave no doubt.
+            wanted = max(wanted, min(2 * first.quality.score, _CONVINCING))
         return best if best.quality.score >= wanted else first
 
     def _look(self, scene: Scene, image: np.ndarray, pose: Pose) -> _Look:

@@ -1,4 +1,5 @@
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
 from jcxr.inference.chain import Chain
 from jcxr.inference.neural import average_flips, average_shifts
-from jcxr.inference.segmenter import Segmenter
+from jcxr.inference.quality import Quality
+from jcxr.inference.segmenter import Pose, Segmenter
 from jcxr.models.network import Network
 from tests.support import box, chest, picture
 
@@ -90,3 +92,18 @@ def test_sides_swap_only_if_header_and_heart_agree(heart, mirrored, swapped, not
     result = segmenter.predict(dataclasses.replace(FILM, mirrored=mirrored))
     assert (result.masks["left_lung"] == chest()["right_lung" if swapped else "left_lung"]).all()
     assert [note in said for said in result.notes] == [True] * bool(note)
+
+
+@pytest.mark.parametrize(
+    ("as_given", "inverted", "negative"),
+    [(0.64, 0.82, False), (0.1, 0.82, True), (0.64, 0.9, True)],
+)
+def test_only_a_clear_gain_makes_a_film_a_negative(as_given, inverted, negative):
+    scores = {Pose(): as_given, Pose(negative=True): inverted}
+    segmenter = SimpleNamespace(
+        poses=lambda scene: list(scores),
+        _look=lambda scene, image, pose: SimpleNamespace(
+            pose=pose, quality=Quality(scores[pose], "")
+        ),
+    )
+    assert Segmenter._best_look(segmenter, None, None).pose.negative == negative
