@@ -1,7 +1,7 @@
 """Races jcxr against its peers to an accurate model, whole process against whole process.
 
     python -m benchmarks.race --data montgomery shenzhen --structures lungs \
-        --peer-python .venv-peers/bin/python --out race
+        --peer-python .venv-race/bin/python --out race
 
 Each entry is CONTENDER:STEPS[:SEEDS], trained from scratch with a schedule of that length; 0 steps
 leave jcxr's recipe as it ships. The same command goes on with a race that was stopped.
@@ -21,9 +21,7 @@ from benchmarks.allocators import KEEP_MEMORY
 from benchmarks.race import standings
 from benchmarks.race.course import Course
 
-ENTRIES = (
-    "quick:200,quick:400,quick:600,monai:800,monai:1600,smp:100,smp:200,compact:0:1,nnunet:12:1"
-)
+ENTRIES = "quick:200,quick:400,quick:600,monai:1600,smp:200,compact:0:1,nnunet:12:1"
 CONFIGS = {"quick": "compact:quick", "compact": "compact"}
 PEERS = {
     "monai": ["torch_peer.py", "monai"],
