@@ -18,6 +18,8 @@ from jcxr.data.records import Record
 from jcxr.data.survey import Identity
 from jcxr.io.files import digest_of, file_state, replacing
 
+_UNREADABLE = OSError, ValueError, SafetensorError, imagecodecs.ZlibngError
+
 
 class Cache:
     """One file for each case. An entry lasts until one of the case's files changes.
@@ -35,19 +37,18 @@ class Cache:
     def add(self, case: Case) -> Identity:
         """Decodes `case`, unless an earlier process has."""
         self._keys[case.id] = self._key(case)
-        return self._entry(case)[0]
+        with contextlib.suppress(*_UNREADABLE):
+            return self._read(case)[0]
+        return self._write(case)
 
     def get(self, case: Case) -> Record:
         """A case that a host with another disk added is decoded here too."""
-        return self._entry(case)[1]
-
-    def _entry(self, case: Case) -> tuple[Identity, Record]:
-        with contextlib.suppress(OSError, ValueError, SafetensorError, imagecodecs.ZlibngError):
-            return self._read(case)
+        with contextlib.suppress(*_UNREADABLE):
+            return self._read(case)[1]
         self._write(case)
-        return self._read(case)
+        return self._read(case)[1]
 
-    def _write(self, case: Case) -> None:
+    def _write(self, case: Case) -> Identity:
         identity, (image, masks) = self._make(case)
         parts = {
             "about": _pack(json.dumps([identity.film, identity.masks, list(masks)]).encode()),
@@ -57,6 +58,7 @@ class Cache:
         }
         with replacing(self._path(case)) as temporary:
             temporary.write_bytes(safetensors.numpy.save(parts))
+        return identity
 
     def _read(self, case: Case) -> tuple[Identity, Record]:
         packed = safetensors.numpy.load(self._path(case).read_bytes())

@@ -7,9 +7,10 @@ from jcxr import cluster
 from jcxr.data.case import Case
 from jcxr.data.folder import refuse
 from jcxr.data.splits import split_cases
-from jcxr.data.survey import digest, survey
+from jcxr.data.survey import survey
 from jcxr.errors import InputError
 from jcxr.inference.locations import NAME_IN_RUN, UNSUPERVISED, locate
+from jcxr.io.files import digest_of
 from jcxr.workflows.run_folder import recorded_cases
 
 # The "split" and the "film" digest of films, by names that end as their ids do.
@@ -18,7 +19,7 @@ Films = dict[str, dict[str, str]]
 
 def require_same_cases(cases: Sequence[Case]) -> None:
     """Processes that listed different films would share them out wrongly."""
-    cluster.require_same("data", digest([], *(f"{c.id} {c.split} {[*c.masks]}" for c in cases)))
+    cluster.require_same("data", digest_of([(c.id, c.split, [*c.masks]) for c in cases]))
 
 
 def select(cases: Sequence[Case], split: str, seed: int, notes: list[str]) -> list[Case]:
