@@ -97,12 +97,13 @@ def new_folder(folder: Path) -> Iterator[Path]:
         Path(scratch, "draft").replace(folder)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """Writes `path` whole or not at all, even if the power fails."""
+def write_bytes(path: Path, content: bytes, *, sync: bool = True) -> None:
+    """Writes `path` whole or not at all. With `sync`, that holds even if the power fails."""
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def write_text(path: Path, text: str) -> None:

@@ -9,7 +9,7 @@ from PIL import Image
 from jcxr.errors import InputError
 from jcxr.imaging.morphology import interior, rim_share
 from jcxr.io import raster
-from jcxr.io.files import replacing
+from jcxr.io.files import write_bytes
 
 COLOUR = 1 << 24
 
@@ -42,22 +42,31 @@ def read_labels(path: str) -> np.ndarray:
     return np.where((alpha > 0) & (labels != COLOUR), labels, 0)
 
 
+def encode_mask(mask: np.ndarray) -> bytes:
+    """Encodes a boolean (H, W) mask as a PNG of 0 and 255."""
+    return _encode(np.multiply(mask, 255, dtype=np.uint8, order="C"), imagecodecs.PNG.FILTER.NONE)
+
+
+def encode_greys(image: np.ndarray, dtype: type = np.uint8) -> bytes:
+    """Encodes an (H, W) image, which runs from 0 to 1, as a PNG that uses all of `dtype`."""
+    greys = image * np.float32(np.iinfo(dtype).max) + np.float32(0.5)
+    return _encode(greys.astype(dtype, order="C"), imagecodecs.PNG.FILTER.UP)
+
+
 def write_mask(path: Path, mask: np.ndarray) -> None:
-    """A PNG of 0 and 255."""
-    _write(path, np.multiply(mask, 255, dtype=np.uint8, order="C"), imagecodecs.PNG.FILTER.NONE)
+    """Writes `encode_mask(mask)` to `path`."""
+    write_bytes(path, encode_mask(mask), sync=False)
 
 
 def write_greys(path: Path, image: np.ndarray, dtype: type = np.uint8) -> None:
-    """A PNG of `image`, which runs from 0 to 1."""
-    greys = image * np.float32(np.iinfo(dtype).max) + np.float32(0.5)
-    _write(path, greys.astype(dtype, order="C"), imagecodecs.PNG.FILTER.UP)
+    """Writes `encode_greys(image, dtype)` to `path`."""
+    write_bytes(path, encode_greys(image, dtype), sync=False)
 
 
-def _write(path: Path, greys: np.ndarray, row_filter: int) -> None:
+def _encode(greys: np.ndarray, row_filter: int) -> bytes:
     """Pillow would take twice as long, in trying filters that gain nothing."""
     options = {"filter": row_filter, "strategy": imagecodecs.PNG.STRATEGY.RLE}
-    with replacing(path) as temporary:
-        temporary.write_bytes(imagecodecs.png_encode(greys, 1, **options))
+    return bytes(imagecodecs.png_encode(greys, 1, **options))
 
 
 def read_greys(path: str) -> np.ndarray:
