@@ -13,7 +13,7 @@ class InputError(JcxrError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Training stopped on request, after saving."""
+    """A job stopped on a signal. Training saves first."""
 
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
@@ -32,6 +32,16 @@ def bullets(lines: Sequence[str], limit: int = 10) -> str:
     """The first of `lines` as an indented list, to follow a colon."""
     more = [f"and {len(lines) - limit} more"] if len(lines) > limit else []
     return "".join(f"\n  - {line}" for line in [*lines[:limit], *more])
+
+
+def refuse_faults(faults: Sequence[str]) -> None:
+    """Stops a job whose input has any fault."""
+    if len(faults) == 1:
+        raise InputError(faults[0])
+    if faults:
+        raise InputError(
+            f"The data has {len(faults)} faults (`jcxr check DIR` lists them all):{bullets(faults)}"
+        )
 
 
 def refuse_repeats(words: Sequence[str], where: str) -> None:

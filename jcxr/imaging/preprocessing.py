@@ -8,7 +8,7 @@ from jcxr.imaging import contrast, geometry
 from jcxr.imaging.borders import inside_borders
 from jcxr.imaging.morphology import Box, bounds, whole
 
-MAX_SIZE = 2048
+MIN_SIZE, MAX_SIZE = 16, 2048
 # The tuberculosis paper's names: lung Region, Bone suppression, lung Segmentation and CLAHE.
 STEPS = ("none", "R", "RC", "RB", "RBC", "RS", "RSC", "RBS", "RBSC")
 

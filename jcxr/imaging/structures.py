@@ -25,14 +25,6 @@ ANATOMY = (
 # What a network outputs in place of masks, if it learns from `targets/`. No mask has such a name.
 TARGET = "target image"
 
-_PARTS = "lung|heart|clavicle|rib|spine|scapula|trachea|diaphragm|mediastinum|aorta|thorax|chest"
-_HEALTHY = re.compile(f"(({_PARTS}|field|left|right|with|and)[se]?(_|$))+")
-
-
-def is_lesion(name: str) -> bool:
-    """Whether a chest may lack it, as it may anything that is not named for its parts alone."""
-    return name != TARGET and not _HEALTHY.fullmatch(name)
-
 
 def canonical(name: str) -> str:
     """`Left Lung` and `left-lung` are both `left_lung`."""
@@ -56,6 +48,13 @@ def pairs(names: Iterable[str]) -> dict[str, tuple[str, str]]:
     names = list(names)
     lefts = [name for name in names if name.startswith("left_") and mirrored(name) in names]
     return {name.removeprefix("left_") + "s": (name, mirrored(name)) for name in lefts}
+
+
+def related(name: str) -> tuple[str, ...]:
+    """Lists `name` with its union and other side or, if it is a plural, with its two sides."""
+    side, _, rest = name.partition("_")
+    stem = rest if side in ("left", "right") else name[:-1] if name.endswith("s") else ""
+    return (name, f"{stem}s", f"left_{stem}", f"right_{stem}") if stem else (name,)
 
 
 def and_unions(names: Collection[str]) -> set[str]:
@@ -86,9 +85,14 @@ def side_offsets(masks: Masks) -> dict[tuple[str, str], np.ndarray]:
 
 @dataclasses.dataclass(frozen=True)
 class Structures:
-    """What a network outputs, and the stack of labels that trains it."""
+    """What a network outputs, and the stack of labels that trains it.
+
+    Attributes:
+        lesions: those of `names` that a chest may lack. The rest are organs.
+    """
 
     names: tuple[str, ...]
+    lesions: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, names: Iterable[str]) -> "Structures":
@@ -106,3 +110,7 @@ class Structures:
     def supervised(self) -> tuple[str, ...]:
         """The channels of a batch's masks: the outputs, then their unions."""
         return (*self.names, *self.unions)
+
+    def is_lesion(self, name: str) -> bool:
+        """Whether `name` is one of `lesions`, or the union of two of them."""
+        return name in and_unions(self.lesions)

@@ -5,9 +5,8 @@ import errno
 import hashlib
 import json
 import os
-import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from jcxr.errors import InputError
 
 _PICTURES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".dcm", ".dicom", ".img"}
 _SIDE_FILES = {".csv", ".tsv", ".xlsx", ".txt", ".md", ".json", ".xml", ".html", ".log", ".ini"}
-_SIDE_NAMES = {"dicomdir", "thumbs.db", "license", "readme", "__macosx"}
+_SIDE_NAMES = {"dicomdir", "thumbs.db", "license", "readme", "__macosx", "icon\r"}
 
 
 def require_folder(folder: Path) -> None:
@@ -49,8 +48,12 @@ def is_incidental(name: str) -> bool:
     return name.startswith(".") or name in _SIDE_NAMES or os.path.splitext(name)[1] in _SIDE_FILES
 
 
-def find_pictures(folder: Path) -> list[str]:
-    """Sorted paths, relative to `folder` and with forward slashes, of all that may be pictures."""
+def find_pictures(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> list[str]:
+    """Lists all that may be pictures, sorted, relative to `folder` and with forward slashes.
+
+    Args:
+        skip: says whether to pass over a folder below it.
+    """
 
     def walk(path: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
         real = os.path.realpath(path)
@@ -62,10 +65,10 @@ def find_pictures(folder: Path) -> list[str]:
         for entry in list(os.scandir(path)):
             if is_incidental(entry.name):
                 continue
-            if os.path.isdir(entry):
-                yield from walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
-            else:
+            if not os.path.isdir(entry):
                 yield prefix + entry.name
+            elif not skip(Path(entry.path)):
+                yield from walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
 
     return sorted(walk(str(folder), "", ()))
 
@@ -84,19 +87,6 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
-def new_folder(folder: Path) -> Iterator[Path]:
-    """Yields a temporary folder, which becomes `folder` only once it is filled."""
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists already. Choose a new folder.")
-    folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".jcxr") as scratch:
-        Path(scratch, "draft").mkdir()
-        yield Path(scratch, "draft")
-        Path(scratch, "draft").replace(folder)
-
-
 def write_bytes(path: Path, content: bytes, *, sync: bool = True) -> None:
     """Writes `path` whole or not at all. With `sync`, that holds even if the power fails."""
     with replacing(path) as temporary, temporary.open("wb") as file:
@@ -110,5 +100,9 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode(errors="backslashreplace"))
 
 
+def format_json(value: Any) -> str:
+    return json.dumps(value, indent=2, allow_nan=False) + "\n"
+
+
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+    write_text(path, format_json(value))

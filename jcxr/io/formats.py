@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jcxr.errors import InputError
 from jcxr.io.files import write_json
 
-MODEL_FILE = 4
+MODEL_FILE = 5
 
 
 class Folder(NamedTuple):
@@ -26,9 +26,11 @@ class Folder(NamedTuple):
             return {}
         try:
             record = json.loads((folder / self.file).read_bytes())
-            require_known(folder, record["format"], self.version)
-        except (ValueError, LookupError, TypeError):
-            raise InputError(f"{folder / self.file} is damaged. Restore it.") from None
+            require_known(folder, record.setdefault("format", 1), self.version)
+        except (ValueError, AttributeError, TypeError, RecursionError) as error:
+            raise InputError(
+                f"{folder / self.file} is damaged ({error}). Correct or restore it."
+            ) from None
         return record
 
     def write(self, folder: Path, record: Mapping[str, Any] = {}) -> None:
@@ -36,9 +38,10 @@ class Folder(NamedTuple):
 
 
 DATASET = Folder("jcxr.json", 1)  # A data set without the file has the first format.
-RUN = Folder("run.json", 1)
-STUDY = Folder("study.json", 1)
-ENSEMBLE = Folder("ensemble.json", 1)
+RUN = Folder("run.json", 2)
+STUDY = Folder("study.json", 2)
+ENSEMBLE = Folder("ensemble.json", 2)
+RESULTS = Folder(".jcxr/results.json", 2)  # Version 1 has no such file.
 
 
 def require_known(path: Path, version: int, latest: int) -> None:

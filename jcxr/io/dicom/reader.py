@@ -11,6 +11,7 @@ from jcxr.imaging.contrast import stretch
 from jcxr.io.dicom import facts
 from jcxr.io.dicom.codecs import stored_values
 from jcxr.io.dicom.greys import brightness
+from jcxr.io.dicom.view import read_view
 from jcxr.io.film import Film, check_extent
 
 
@@ -32,7 +33,7 @@ def read(path: str) -> Film:
         return Film(
             stretch(stored[..., :3].mean(-1)) if stored.ndim == 3 else brightness(stored, header),
             spacing,
-            facts.view(header),
+            read_view(header),
             path,
             spacing_source=spacing_source,
             modality=facts.modality(header),
@@ -41,10 +42,10 @@ def read(path: str) -> Film:
 
 
 @contextlib.contextmanager
-def opened(path: str) -> Iterator[pydicom.Dataset]:
+def opened(path: str, *, pixels: bool = True) -> Iterator[pydicom.Dataset]:
     """The file's elements, of which large ones are read only when used."""
     try:
-        header = pydicom.dcmread(path, defer_size="1 MB", force=True)
+        header = pydicom.dcmread(path, defer_size="1 MB", force=True, stop_before_pixels=not pixels)
         if not header.file_meta.get("TransferSyntaxUID"):
             implicit = header.original_encoding[0]
             syntaxes = pydicom.uid.ExplicitVRLittleEndian, pydicom.uid.ImplicitVRLittleEndian
