@@ -11,6 +11,7 @@ def defaults() -> ConfigDict:
             "model": {"name": ""},
             "encoder_weights": "imagenet",
             "structures": "",
+            "kinds": "",
             "lung_model": "",
             "bone_model": "bones",
             "data": {

@@ -10,7 +10,8 @@ from ml_collections import ConfigDict
 from jcxr.config.defaults import defaults
 from jcxr.data.augmentation import AUGMENTATIONS
 from jcxr.errors import InputError, suggest
-from jcxr.imaging.preprocessing import MAX_SIZE, STEPS
+from jcxr.imaging.kinds import read_kinds
+from jcxr.imaging.preprocessing import MAX_SIZE, MIN_SIZE, STEPS
 from jcxr.inference.segmenter import OPENING_GRID
 from jcxr.models.network import IMAGE
 from jcxr.training.devices import PRECISIONS
@@ -35,7 +36,7 @@ _CHOICES: dict[str, Collection[str]] = {
 # Any other number may be anything from 0 up.
 _RANGES = {
     "seed": (0, 2**31 - 1),
-    "data.size": (16, MAX_SIZE),
+    "data.size": (MIN_SIZE, MAX_SIZE),
     "data.clip_percent": (0, 49),
     "data.margin": (0, 1),
     "augment.clutter": (0, 1),
@@ -100,6 +101,7 @@ def _check(values: Mapping[str, Any]) -> None:
         if isinstance(value, int | float) and not (low <= value <= high and math.isfinite(value)):
             limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
             raise InputError(f"{key} cannot be {value}. It must be {limits}.")
+    read_kinds(values["kinds"], "The config's kinds")
     if values["train.batch_size"] % values["train.accumulate"]:
         raise InputError("train.accumulate must divide train.batch_size, which it splits in parts.")
     if LOSSES[values["loss"]][0] == IMAGE and (

@@ -81,6 +81,17 @@ class Cache:
         return self._folder / key[:2] / key
 
 
+def clear_cache(folder: Path) -> None:
+    """Deletes the entries of a cache, and its folders unless they hold anything else."""
+    digit = "[0-9a-f]"
+    for pattern in (f"{digit * 2}/{digit * 16}", f"{digit * 2}/.{digit * 32}.part"):
+        for path in folder.glob(pattern):
+            path.unlink(missing_ok=True)
+    for path in (*folder.glob(digit * 2), folder):
+        with contextlib.suppress(OSError):
+            path.rmdir()
+
+
 def _pack(content: Any, level: int = 0) -> np.ndarray:
     """Level 0 adds only a checksum. Grey levels would shrink too little to repay the time."""
     return np.frombuffer(zlib.compress(content, level), np.uint8)

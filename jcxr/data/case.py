@@ -3,16 +3,31 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from jcxr.errors import InputError
+from jcxr.imaging.kinds import Kinds
 from jcxr.imaging.structures import and_unions, with_unions
-from jcxr.io.film import Film, named_view
+from jcxr.io.film import Film
 from jcxr.io.masks import read_mask
 from jcxr.io.reader import read
+from jcxr.io.views import with_listed
 
 SPLITS = ("train", "val", "test")
+
+
+class SplitRule(NamedTuple):
+    """How splits are drawn for data that has none. A model keeps its own, to find its test films.
+
+    Attributes:
+        version: 2 balances the labelled films, and knows every source of patients. Models and
+            studies of version 1 knew only the columns named `patient` and `split`.
+    """
+
+    seed: int = 0
+    version: int = 2
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -24,11 +39,18 @@ class Case:
         dataset: the name of its folder.
         image: the film's path; None in a folder of masks alone.
         masks: paths by structure. A structure that is not here is unlabelled.
-        patient: unique within `dataset`.
+        patient: the patient's name within `dataset`, or else the film's id there.
         split: one of `SPLITS`, or None until one is assigned.
         ctr: a reference value, if given.
         columns: its row of `cases.csv`.
         target: the path of its twin without bones, if it has one.
+        prefix: the start of `id` that names the data set, where there are several.
+        view: as `cases.csv` gives it; see `jcxr.io.views`.
+        kinds: what its data set declares of its structures.
+        patient_is_named: whether `patient` is a name, and not the film's id.
+        dicom_patient: a digest of the PatientID in its header, with the issuer.
+        dicom_patient_is_shared: whether that is taken for an anonymiser's placeholder.
+        linked_patient: the DICOM patient's digest, if that is what says whose film this is.
     """
 
     id: str
@@ -40,6 +62,13 @@ class Case:
     ctr: float | None = None
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
     target: str | None = None
+    prefix: str = ""
+    view: str = ""
+    kinds: Kinds = dataclasses.field(default_factory=dict)
+    patient_is_named: bool = False
+    dicom_patient: str = ""
+    dicom_patient_is_shared: bool = False
+    linked_patient: str = ""
 
     @property
     def labelled(self) -> set[str]:
@@ -48,7 +77,14 @@ class Case:
 
     @property
     def person(self) -> tuple[str, str]:
+        """What all the films of its patient share, and no others. See `jcxr.data.patients`."""
+        if self.linked_patient:
+            return "", self.linked_patient
         return self.dataset, self.patient.casefold()
+
+    def of_patient(self, name: str) -> "Case":
+        """Returns this case as a film of the patient whom its data set calls `name`."""
+        return dataclasses.replace(self, patient=name, patient_is_named=True)
 
     @property
     def synthetic(self) -> bool:
@@ -81,8 +117,8 @@ def load_case(case: Case) -> tuple[Film | None, dict[str, np.ndarray]]:
             faults.append(str(error))
     if faults:
         raise CaseError(faults)
-    if film and not film.view:
-        film = dataclasses.replace(film, view=named_view(case.columns.get("view", "")))
+    if film:
+        film = dataclasses.replace(film, view=with_listed(film.view, case.view))
     return film, with_unions(masks)
 
 

@@ -6,19 +6,23 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jcxr.data import cases_table
 from jcxr.data.case import Case
-from jcxr.errors import InputError, bullets
+from jcxr.data.cases_table import CasesTable, find_table
+from jcxr.data.patients import identify_patients
+from jcxr.errors import InputError, refuse_faults, suggest
+from jcxr.imaging.kinds import Kinds, declared_kind, parse_kinds
 from jcxr.imaging.structures import canonical
-from jcxr.io.files import find_pictures, is_incidental, new_folder, picture_id, require_folder
+from jcxr.io.files import find_pictures, is_incidental, picture_id, require_folder
 from jcxr.io.formats import DATASET
+from jcxr.io.new_folder import new_folder
+from jcxr.io.own_folders import is_written_by_jcxr
 
 
 @contextlib.contextmanager
-def new_dataset(folder: Path) -> Iterator[Path]:
-    """`new_folder`, for a data set."""
+def new_dataset(folder: Path, kinds: Kinds | None = None) -> Iterator[Path]:
+    """Makes a data set folder as `new_folder` does, and declares the `kinds` of its structures."""
     with new_folder(folder) as draft:
-        DATASET.write(draft)
+        DATASET.write(draft, {"kinds": kinds} if kinds else {})
         yield draft
 
 
@@ -34,27 +38,29 @@ def list_datasets(folders: Sequence[Path], faults: list[str]) -> list[Case]:
             )
         if folder.resolve() in names:
             raise InputError(f"{folder} is given twice. Give each data set once.")
-        name = Path(os.path.abspath(folder)).name
+        name = Path(os.path.abspath(folder)).name or "data"
         name = f"{name}~{len(names) + 1}" if name in names.values() else name
         names[folder.resolve()] = name
         prefix = f"{name}/" if len(folders) > 1 else ""
-        listed = list_cases(folder, faults)
-        cases += [dataclasses.replace(case, id=prefix + case.id, dataset=name) for case in listed]
-    return cases
+        cases += [
+            dataclasses.replace(case, id=prefix + case.id, dataset=name, prefix=prefix)
+            for case in list_cases(folder, faults)
+        ]
+    return identify_patients(cases)
 
 
 def sound_datasets(folders: Sequence[Path]) -> list[Case]:
     """`list_datasets`, for a job that cannot start on faulty folders."""
     faults: list[str] = []
     cases = list_datasets(folders, faults)
-    refuse(faults)
+    refuse_faults(faults)
     return cases
 
 
 def list_cases(folder: Path, faults: list[str]) -> list[Case]:
     """Lists a folder without decoding anything. Adds what is wrong to `faults`."""
-    DATASET.read(folder)
     masks = list_masks(folder, faults)
+    kinds = _read_kinds(folder, {name for each in masks.values() for name in each}, faults)
     images: dict[str, str | None] = dict.fromkeys(sorted(masks))
     if (folder / "images").is_dir():
         images = {**_by_id(folder / "images", faults)}
@@ -66,13 +72,16 @@ def list_cases(folder: Path, faults: list[str]) -> list[Case]:
     if not images:
         raise InputError(f"{folder} holds no films. Put them in {folder / 'images'}.")
     targets = _by_id(folder / "targets", faults) if (folder / "targets").is_dir() else {}
+    dataset = Path(os.path.abspath(folder)).name or "data"
     cases = {
-        name: Case(name, folder.name, image, masks.get(name, {}), name, target=targets.get(name))
+        name: Case(
+            name, dataset, image, masks.get(name, {}), name, target=targets.get(name), kinds=kinds
+        )
         for name, image in images.items()
     }
-    tables = [path for path in folder.iterdir() if path.name.lower() == "cases.csv"]
     try:
-        return cases_table.describe(tables[0], cases, faults) if tables else list(cases.values())
+        table = _sole_table(folder)
+        return CasesTable(table).describe(cases, faults) if table else list(cases.values())
     except InputError as error:
         faults.append(str(error))
         return list(cases.values())
@@ -97,23 +106,43 @@ def list_masks(folder: Path, faults: list[str]) -> dict[str, dict[str, str]]:
     return masks
 
 
+def declared_kinds(cases: Sequence[Case]) -> dict[str, str]:
+    """Joins what the data sets of `cases` declare. Raises `InputError` if two disagree."""
+    each = {case.dataset: case.kinds for case in cases}
+    pairs = [pair for kinds in each.values() for pair in kinds.items()]
+    return parse_kinds(pairs, f"The {DATASET.file} of {' or '.join(each)}")
+
+
 def no_masks(folder: object) -> str:
     return f"{folder} has no masks. Put them in masks/<structure>/<id>.png."
 
 
-def refuse(faults: Sequence[str]) -> None:
-    """Stops a job whose data has any fault."""
-    if len(faults) == 1:
-        raise InputError(faults[0])
-    if faults:
-        raise InputError(
-            f"The data has {len(faults)} faults (`jcxr check DIR` lists them all):{bullets(faults)}"
-        )
+def _sole_table(folder: Path) -> Path | None:
+    """Returns the `cases.csv` beside `images`, or else the one within it."""
+    places = [place for place in (folder, folder / "images") if place.is_dir()]
+    tables = [table for table in map(find_table, places) if table]
+    if len(tables) > 1:
+        raise InputError(f"{tables[0]} and {tables[1]} describe the same films. Keep one.")
+    return tables[0] if tables else None
+
+
+def _read_kinds(folder: Path, structures: set[str], faults: list[str]) -> Kinds:
+    record, path = DATASET.read(folder), folder / DATASET.file
+    misplaced = {key.lower() for key in record} & {"kind", "organs", "lesions", "structures"}
+    if misplaced or not isinstance(record.get("kinds", {}), dict):
+        raise InputError(f'{path} is not understood. Write "kinds": {{"liver": "organ"}} in it.')
+    kinds = parse_kinds(record.get("kinds", {}).items(), str(path))
+    faults += [
+        f"{path} declares {name}, which has no masks. {suggest(name, sorted(structures))}"
+        for name, kind in kinds.items()
+        if structures and not any(declared_kind(each, {name: kind}) for each in structures)
+    ]
+    return kinds
 
 
 def _by_id(folder: Path, faults: list[str]) -> dict[str, str]:
     paths: dict[str, str] = {}
-    for name in find_pictures(folder):
+    for name in find_pictures(folder, is_written_by_jcxr):
         path = os.path.join(folder, name)
         if (first := paths.setdefault(picture_id(name), path)) != path:
             faults.append(f"{first} and {path} have the same id. Rename or remove one.")

@@ -40,14 +40,22 @@ def inspect(case: Case) -> tuple[Film, Masks, Identity]:
         faults.append(f"{case.image} is blank. Export it again, or remove it.")
     if faults:
         raise CaseError(faults)
+    return film, masks, _identity(film, {name: masks[name] for name in sorted(case.masks)})
+
+
+def identify_film(case: Case) -> Identity:
+    """Returns the identity of a case's film alone, whatever is wrong with its masks."""
+    return inspect(dataclasses.replace(case, masks={}))[2]
+
+
+def _identity(film: Film, masks: Masks) -> Identity:
     thumbnail = geometry.resize(film.pixels, (THUMBNAIL, THUMBNAIL)).ravel()
     thumbnail = thumbnail - thumbnail.mean()
-    identity = Identity(
+    return Identity(
         digest([film.pixels]),
-        digest([np.packbits(masks[name]) for name in sorted(case.masks)], *sorted(case.masks)),
+        digest([np.packbits(mask) for mask in masks.values()], *masks),
         (thumbnail / (np.linalg.norm(thumbnail) or 1)).astype(np.float16),
     )
-    return film, masks, identity
 
 
 def survey(

@@ -150,7 +150,9 @@ def summarise_classes(
         shown = weights @ (true + marked) > 0
         each = [weights @ above / np.maximum(weights @ below, 1) for above, below in ratios]
         types = [divide(w @ right, w.sum(1)) for w in (weights, weights * sick)]
-        return np.stack([*(x.sum(1) / shown.sum(1) for x in each), *types], 1)
+        # With no lesion to find, a mean would be the background's alone.
+        means = [np.where(weights @ sick > 0, x.sum(1) / shown.sum(1), np.nan) for x in each]
+        return np.stack([*means, *types], 1)
 
     keys = "miou", "precision", "recall", "f1", "type_accuracy", "type_accuracy_with_lesions"
     counts = {"classes": names, "films": len(films), "films_with": int(sick.sum())}

@@ -3,14 +3,14 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from jcxr.data.case import Case
 from jcxr.evaluation import boundary, ctr, lesions, overlap, statistics
-from jcxr.imaging.structures import Masks, in_order, is_lesion
+from jcxr.imaging.structures import Masks, in_order
 
 T = TypeVar("T")
 
@@ -52,6 +52,7 @@ def score_case(
     *,
     spacing_mm: tuple[float, float] | None,
     tolerance: float,
+    lesion_names: Collection[str] = (),
     heat: Mapping[str, np.ndarray] = {},
 ) -> CaseScores:
     """Scores the structures that are both predicted and labelled."""
@@ -71,13 +72,13 @@ def score_case(
     if ctr.can_measure(predicted):
         ours, theirs = ctr.measure(predicted), None if case.ctr else ctr.measure(truth)
         ratio, reference = ours.ctr if ours else math.nan, theirs.ctr if theirs else case.ctr
-    return CaseScores(case, by_unit, ratio, reference, *_score_lesions(predicted, truth, heat))
+    of_lesions = _score_lesions([n for n in names if n in lesion_names], predicted, truth, heat)
+    return CaseScores(case, by_unit, ratio, reference, *of_lesions)
 
 
 def _score_lesions(
-    predicted: Masks, truth: Masks, heat: Masks
+    names: Sequence[str], predicted: Masks, truth: Masks, heat: Masks
 ) -> tuple[dict[str, lesions.Tally], dict[str, np.ndarray], tuple[int, ...]]:
-    names = [name for name in truth if name in predicted and is_lesion(name)]
     marked, true = ([masks[name] for name in names] for masks in (predicted, truth))
     return (
         {name: lesions.tally(predicted[name], truth[name], heat.get(name)) for name in names},

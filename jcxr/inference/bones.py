@@ -15,9 +15,10 @@ class BoneSuppressor:
     """What the network takes away is enlarged and subtracted, so the film keeps its own detail."""
 
     structures: tuple[str, ...] = ()
+    lesions: tuple[str, ...] = ()
 
     def __init__(self, model: Model) -> None:
-        self.synthetic, self.split_seed = model.synthetic, model.split_seed
+        self.synthetic, self.split_rule = model.synthetic, model.split_rule
         self._preprocessing, self._forward = model.preprocessing, compile_forward(model)
 
     def find_bones(self, pixels: np.ndarray) -> np.ndarray:

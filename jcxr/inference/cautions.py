@@ -3,10 +3,12 @@
 from jcxr.evaluation.ctr import Measurement
 from jcxr.imaging.structures import ANATOMY, Masks, and_unions
 from jcxr.inference.quality import Quality
-from jcxr.io.film import OTHER_MODALITIES, OTHER_VIEWS, Film
+from jcxr.io.film import OTHER_MODALITIES, Film
+from jcxr.io.views import OTHER_VIEWS, UNCLEAR
 
 BLANK = "The film is blank."
 LEAST_QUALITY = 0.8
+LEAST_SIDE = 64  # Below it, one pixel is over 0.02 of a CTR.
 
 _LEAST_CTR = 0.2
 _HEART_ON_THE_RIGHT = -0.02  # In chest widths.
@@ -16,7 +18,9 @@ def header_flags(film: Film) -> tuple[str, ...]:
     if film.modality in OTHER_MODALITIES:
         return (f"This is not a chest radiograph: its modality is {film.modality}.",)
     if film.view in OTHER_VIEWS:
-        return (f"This is a lateral or oblique film, not a frontal one: its view is {film.view}.",)
+        return (f"This is not an upright frontal film: its view is {film.view}.",)
+    if min(film.pixels.shape) < LEAST_SIDE:
+        return (f"The film is too small to measure: a side has under {LEAST_SIDE} pixels.",)
     return ()
 
 
@@ -55,6 +59,8 @@ def notes(
     said = ["The film is a negative, and was inverted."] if negative else []
     if measured and film.view == "AP":
         said.append("An AP film magnifies the heart: its CTR is not comparable with 0.50.")
+    if measured and film.view == UNCLEAR:
+        said.append("Its view is not understood, so its CTR is not compared with 0.50.")
     if swapped:
         said.append("The film is stored mirrored: the left lung is on the picture's left.")
     elif heart_offset is not None and heart_offset < _HEART_ON_THE_RIGHT:

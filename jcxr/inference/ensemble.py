@@ -23,12 +23,12 @@ class EnsembleSegmenter(Segmenter):
         self._members = members
         self._combine = functools.partial(_combine, ensemble.method, ensemble.variables)
         self._size = max(member.preprocessing.size for member in ensemble.members)
-        self.structures = ensemble.structures.names
+        self.structures, self.lesions = ensemble.structures.names, ensemble.structures.lesions
         self.chain = max(members, key=lambda member: bool(member.chain.find_chest)).chain
         self.remove_specks = any(member.remove_specks for member in members)
         self.opening = ensemble.opening
         self.synthetic = ensemble.synthetic
-        self.split_seed = ensemble.split_seed
+        self.split_rule = ensemble.split_rule
 
     def view(self, scene: Scene) -> View:
         region = enclosing([member.view(scene).region for member in self._members])

@@ -12,6 +12,11 @@ UNSUPERVISED = ("unsupervised", "unsupervised:paper", "otsu", "fcm")
 NAME_IN_RUN = "model.safetensors"
 
 
+def is_bundled(model: str | os.PathLike[str]) -> bool:
+    """Whether `model` is the name of one that comes with jcxr."""
+    return model in (DEFAULT, BONES, *UNSUPERVISED)
+
+
 def locate(model: str | os.PathLike[str]) -> Path:
     """A bundled model for the text of its name, the model in a folder, or else the file."""
     if model in (DEFAULT, BONES):

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import ClassVar
 
+from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
 from jcxr.inference.shapes import Shapes
@@ -35,7 +36,7 @@ class Model:
     preprocessing: Preprocessing
     inference: Inference
     synthetic: bool
-    split_seed: int
+    split_rule: SplitRule
     shapes: Shapes = dataclasses.field(default_factory=dict)
     lung_model: "Stored | None" = None
     bone_model: "Model | None" = None
@@ -62,8 +63,8 @@ class Ensemble:
         return all(member.synthetic for member in self.members)
 
     @property
-    def split_seed(self) -> int:
-        return self.members[0].split_seed
+    def split_rule(self) -> SplitRule:
+        return self.members[0].split_rule
 
     @property
     def opening(self) -> int:
@@ -77,7 +78,7 @@ class Rules:
     name: str
     structures: ClassVar[Structures] = Structures(("left_lung", "right_lung"))
     synthetic: ClassVar[bool] = False
-    split_seed: ClassVar[int] = 0
+    split_rule: ClassVar[SplitRule] = SplitRule()
 
 
 Stored = Model | Ensemble | Rules

@@ -17,8 +17,10 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from jcxr.data.case import SplitRule
 from jcxr.errors import InputError
-from jcxr.imaging.preprocessing import MAX_SIZE, STEPS, Preprocessing
+from jcxr.imaging.kinds import lesions_of_version_4
+from jcxr.imaging.preprocessing import MAX_SIZE, MIN_SIZE, STEPS, Preprocessing
 from jcxr.imaging.structures import Structures, and_unions
 from jcxr.inference import stacking
 from jcxr.inference.locations import UNSUPERVISED, locate
@@ -26,13 +28,16 @@ from jcxr.inference.model import Ensemble, Inference, Model, Rules, Stored, supp
 from jcxr.inference.segmenter import OPENING_GRID
 from jcxr.inference.shapes import Shape
 from jcxr.io import formats
-from jcxr.io.files import write_bytes
 from jcxr.models.network import ACTIVATIONS, Network, Variables
 
 Location = str | os.PathLike[str]
 Description = dict[str, Any]
 
 _HELPERS = ("lung_model", "bone_model")
+_DAMAGE = (
+    *(safetensors.SafetensorError, ArithmeticError, AttributeError, LookupError),
+    *(RecursionError, TypeError, ValueError),
+)
 
 
 def to_bytes(model: Stored) -> bytes:
@@ -56,10 +61,6 @@ def digest(model: Stored) -> str:
     return hashlib.sha256(to_bytes(model)).hexdigest()[:16]
 
 
-def write_model(path: Path, model: Stored) -> None:
-    write_bytes(path, to_bytes(model))
-
-
 def read_model(model: Location) -> Stored:
     """Reads a model file, the model of a run or an ensemble's folder, or a bundled one."""
     if model in UNSUPERVISED:
@@ -67,9 +68,9 @@ def read_model(model: Location) -> Stored:
     path = locate(model)
     try:
         return _read(path)
-    except (safetensors.SafetensorError, AttributeError, LookupError, TypeError, ValueError) as e:
+    except _DAMAGE as error:
         raise InputError(
-            f"{path} is damaged or is not a jcxr model ({e}). Make one with `jcxr export`."
+            f"{path} is damaged or is not a jcxr model ({error}). Make one with `jcxr export`."
         ) from None
 
 
@@ -94,11 +95,13 @@ def _pack(model: Stored, refer: Callable[[Stored], int]) -> tuple[Description, V
         2: before["trim_borders"] or after["average_flips"],
         3: model.shapes,
         4: helpers or after["opening"] or suppresses_bones(model),
+        5: model.split_rule.version > 1
+        or model.structures.lesions != lesions_of_version_4(model.structures.names),
     }
     version = max((version for version, needed in needs.items() if needed), default=1)
-    if not needs[4]:
+    if version < 4:
         del before["steps"], before["margin"], before["square"], after["opening"]
-    if not needs[4] and not needs[2]:
+    if version < 4 and not needs[2]:
         del before["trim_borders"], after["average_flips"]
     about = {
         "format": version,
@@ -109,8 +112,10 @@ def _pack(model: Stored, refer: Callable[[Stored], int]) -> tuple[Description, V
         "preprocessing": before,
         "inference": after,
         "synthetic": model.synthetic,
-        "split_seed": model.split_seed,
+        "split_seed": model.split_rule.seed,
     }
+    if version >= 5:
+        about |= {"lesions": model.structures.lesions, "split_version": model.split_rule.version}
     shapes = {
         name: {
             str(n): {k: x.view(np.float32) for k, x in piece._asdict().items()}
@@ -129,6 +134,8 @@ def _read(path: Path) -> Stored:
         formats.require_known(path, about["format"], formats.MODEL_FILE)
         names = file.keys()
         arrays = unflatten_dict({name: file.get_tensor(name) for name in names}, sep="/")
+    if not all(np.isfinite(array).all() for array in jax.tree.leaves(arrays)):
+        raise ValueError("some of its weights are NaN or infinite")
     stored, parts = arrays.pop("parts", {}), list[Any]()
     for n, description in enumerate(about.get("parts", ())):
         parts.append(_unpack(description, stored.get(str(n), {}), parts))
@@ -140,14 +147,20 @@ def _unpack(about: Description, variables: Variables, parts: Sequence[Any]) -> S
         return Rules(UNSUPERVISED[UNSUPERVISED.index(about["rules"])])
     if "members" in about:
         return _ensemble(tuple(parts[n] for n in about["members"]), about["method"], variables)
-    structures = Structures(tuple(about["structures"]))
+    if about["format"] < 5:
+        about = about | {"lesions": lesions_of_version_4(about["structures"]), "split_version": 1}
+    structures = Structures(tuple(about["structures"]), tuple(about["lesions"]))
+    if not {*structures.lesions} <= {*structures.names}:
+        raise ValueError("it has a lesion that is no structure")
     if any(name in ("", "..") or Path(name).name != name for name in structures.names):
         raise ValueError("a structure's name is a path")
     network = Network(about["network"], about["options"], structures, about["activation"])
     before, after = Preprocessing(**about["preprocessing"]), Inference(**about["inference"])
-    sizes_fit = 0 < before.size <= MAX_SIZE and 0 <= after.opening <= OPENING_GRID
-    if network.activation not in ACTIVATIONS or before.steps not in STEPS or not sizes_fit:
-        raise ValueError("its activation, steps or size is out of range")
+    sizes_fit = MIN_SIZE <= before.size <= MAX_SIZE and 0 <= after.opening <= OPENING_GRID
+    shares_fit = 0 <= before.clip_percent < 50 and 0 <= before.margin <= 1
+    is_known = network.activation in ACTIVATIONS and before.steps in STEPS
+    if not (is_known and sizes_fit and shares_fit):
+        raise ValueError("its activation or preprocessing is out of range")
     shapes = {name: _pieces(pieces) for name, pieces in variables.pop("shapes", {}).items()}
     if not shapes.keys() <= {*structures.names}:
         raise ValueError("it has a shape of no structure")
@@ -158,7 +171,7 @@ def _unpack(about: Description, variables: Variables, parts: Sequence[Any]) -> S
         raise ValueError("it lacks its lung model")
     if not suppresses_bones(bones) if bones else before.needs_bones:
         raise ValueError("it lacks its bone model")
-    facts = about["synthetic"], about["split_seed"]
+    facts = about["synthetic"], SplitRule(about["split_seed"], about["split_version"])
     return Model(network, variables, before, after, *facts, shapes, lungs, bones)
 
 

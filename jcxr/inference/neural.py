@@ -71,10 +71,11 @@ def compile_forward(model: Model) -> Callable[[np.ndarray], np.ndarray]:
 class NeuralSegmenter(Segmenter):
     def __init__(self, model: Model, chain: Chain) -> None:
         self.structures, self.chain = model.structures.names, chain
+        self.lesions = model.structures.lesions
         self.remove_specks, self.opening = model.inference.remove_specks, model.inference.opening
         self.shapes = model.shapes
         self.synthetic = model.synthetic
-        self.split_seed = model.split_seed
+        self.split_rule = model.split_rule
         self._network, self._forward = model.network, compile_forward(model)
 
     def infer(self, scene: Scene, pose: Pose) -> np.ndarray:

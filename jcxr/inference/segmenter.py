@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from jcxr.data.case import SplitRule
 from jcxr.evaluation import ctr, zones
 from jcxr.imaging.geometry import resize
 from jcxr.imaging.morphology import Box, without_specks
 from jcxr.imaging.preprocessing import undo, undo_mask
-from jcxr.imaging.structures import ANATOMY, Masks, and_unions, is_lesion, mirrored, with_unions
+from jcxr.imaging.structures import ANATOMY, Masks, and_unions, mirrored, with_unions
 from jcxr.inference import cautions
 from jcxr.inference.chain import Chain, Chest, Scene, View, is_cut_off, lungs_of, on_grid, widened
 from jcxr.inference.prediction import Lesions, Prediction
@@ -57,22 +58,24 @@ class Segmenter(abc.ABC):
 
     Attributes:
         structures: its outputs, without unions.
+        lesions: those of them that a chest may lack.
         chain: the way to the square grid that it works on.
         remove_specks: whether anatomical masks lose their stray specks.
         opening: the side of the square that opens lesions, in pixels of `OPENING_GRID`.
         shapes: an active shape model that refines its masks, if any.
         synthetic: whether it has learned from phantoms alone.
-        split_seed: what split its data, where that had no split of its own.
+        split_rule: what split its data, where that had no split of its own.
         gives_up: whether an organ's mask is left empty if it fails, and then says nothing.
     """
 
     structures: tuple[str, ...]
+    lesions: tuple[str, ...] = ()
     chain: Chain
     remove_specks: bool = True
     opening: int = 0
     shapes: Shapes = MappingProxyType({})
     synthetic: bool = False
-    split_seed: int = 0
+    split_rule: SplitRule = SplitRule()
     gives_up: bool = False
     blank_flag: str = cautions.BLANK
 
@@ -126,7 +129,7 @@ class Segmenter(abc.ABC):
         own = {name: look.masks[name] for name in self.structures}
         if self.chain.preprocessing.needs_lungs and not scene.narrower:
             # An effusion shrinks its lung, and with it the region.
-            found = (look.pose.back(own[name]) for name in filter(is_lesion, own))
+            found = (look.pose.back(own[name]) for name in self.lesions)
             if any(is_cut_off(mask, region, film.pixels.shape) for mask in found):
                 return self.examine(scene.once(widened), ratio=ratio)
         flags = cautions.header_flags(film) or (chest.flags if chest else ())
@@ -147,7 +150,9 @@ class Segmenter(abc.ABC):
         if ratio and ctr.can_measure(masks) and not flags:
             measurement = ctr.measure(masks, has_specks=not self.remove_specks)
             flags = cautions.ratio_flags(measurement)
-        planes = {n: look.pose.back(look.planes[s]) for n, s in sources.items() if is_lesion(n)}
+        planes = {
+            n: look.pose.back(look.planes[s]) for n, s in sources.items() if n in self.lesions
+        }
         lungs: Masks = {}
         if planes and not flags:
             lungs = lungs_of(masks) if "lungs" in masks else chest.lungs if chest else {}
@@ -165,7 +170,7 @@ class Segmenter(abc.ABC):
 
     def _blank(self, film: Film, region: Box, image: np.ndarray) -> Prediction:
         masks = with_unions({name: np.zeros(film.pixels.shape, bool) for name in self.structures})
-        cold = _lesions(dict.fromkeys(filter(is_lesion, masks), image), region, masks, {})
+        cold = _lesions(dict.fromkeys(self.lesions, image), region, masks, {})
         return Prediction(masks, None, (self.blank_flag,), (), 0, cold, False, self._unknown(masks))
 
     def _refine(self, masks: Masks, film: Film, *, negative: bool) -> None:
@@ -177,7 +182,8 @@ class Segmenter(abc.ABC):
             masks[name][area] = part
 
     def _unknown(self, masks: Masks) -> tuple[str, ...]:
-        return tuple(n for n in masks if (self.gives_up or is_lesion(n)) and not masks[n].any())
+        doubted = masks.keys() if self.gives_up else and_unions(self.lesions)
+        return tuple(name for name in masks if name in doubted and not masks[name].any())
 
     def _best_look(self, scene: Scene, image: np.ndarray) -> _Look:
         usual, *others = self.poses(scene)
@@ -197,7 +203,7 @@ class Segmenter(abc.ABC):
         margins = dict(zip(self.structures, self.margins(stack), strict=True))
         # Opening the grey levels opens the mask at every threshold, and keeps its outline smooth.
         side = round(self.opening * len(image) / OPENING_GRID)
-        for name in filter(is_lesion, planes) if side > 1 else ():
+        for name in self.lesions if side > 1 else ():
             for maps in (planes, margins):
                 maps[name] = ndimage.grey_opening(maps[name], side)
         masks = {name: margin > 0 for name, margin in margins.items()}

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from jcxr.data.batch import Batch
 from jcxr.evaluation import ctr
 from jcxr.evaluation.overlap import overlap
-from jcxr.imaging.structures import is_lesion
 from jcxr.models.network import IMAGE, Network, channels_first
 from jcxr.training import losses
 from jcxr.training.lesion_losses import dice, focal_tversky, iou, pooled
@@ -71,7 +70,7 @@ class Segmentation(_Supervised):
         return self._ctr_errors(masks, truth, batch.labelled) | {
             f"{kind}/{name}": jnp.where(batch.labelled[:, i], each[kind][:, i], jnp.nan)
             for i, name in enumerate(structures.supervised)
-            for kind in (("hit", "marked", "true") if is_lesion(name) else ("dice",))
+            for kind in (("hit", "marked", "true") if structures.is_lesion(name) else ("dice",))
         }
 
     def summary(self, means: dict[str, float]) -> dict[str, float]:

@@ -58,6 +58,7 @@ def to_onnx(model: Stored) -> bytes:
     )
     about = {
         "structures": names,
+        "lesions": model.structures.lesions,
         "activation": "sigmoid" if members else first.network.activation,
         "preprocessing": dataclasses.asdict(first.preprocessing),
         "synthetic": model.synthetic,
