@@ -14,8 +14,8 @@ from scipy.ndimage import center_of_mass
 
 from jcxr.data.case import load_case
 from jcxr.data.folder import sound_datasets
-from jcxr.io.files import new_folder
 from jcxr.io.masks import read_mask, write_mask
+from jcxr.io.new_folder import new_folder
 from jcxr.io.tables import read_table
 
 _SURE = 0.9  # The least quality of a predicted heart that serves as a label.

@@ -25,11 +25,25 @@ def start(*command: str) -> NoReturn:
     argv = [*command, *sys.argv[1:]]
     if argv[:1] in (["train"], ["study"], ["predict"], ["evaluate"], ["ensemble"]):
         restart_with_huge_pages()
+    if not cluster.is_wanted():
+        _stop_tidily_on_signals()
     sys.unraisablehook = _ignore_stragglers
     gc.set_threshold(20_000)  # Importing and tracing make many objects, and little garbage.
     status = main(argv)
     gc.freeze()  # Or Python would spend a third of a second on them as it leaves.
     sys.exit(status)
+
+
+def _stop_tidily_on_signals() -> None:
+    """Makes `kill` and a closed terminal end a job as Ctrl-C does, so that it cleans up."""
+
+    def stop(number: int, _: object) -> NoReturn:
+        signal.signal(number, signal.SIG_IGN)  # Wrappers such as `timeout` pass it on twice.
+        raise Interrupted("Stopped.", number)
+
+    for number in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
+        if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` has it ignored.
+            signal.signal(number, stop)
 
 
 def _ignore_stragglers(failure: "sys.UnraisableHookArgs") -> None:

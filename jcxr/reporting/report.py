@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import jinja2
 
-from jcxr.imaging.structures import is_lesion
+from jcxr.io.views import is_comparable
 from jcxr.reporting import overlays, text
 
 if TYPE_CHECKING:  # Predictions need not wait for what scoring imports.
@@ -64,9 +64,9 @@ def pairs_page(summary: Mapping[str, Any], rows: Rows, training: TrainingRecord 
     return render("pairs.html", summary=summary, rows=rows, training=training, figures=figures)
 
 
-def ranking(structures: Sequence[str]) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
+def ranking(lesions: Sequence[str]) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
     """Puts first the films that most need a look: those of the highest CTR, or lesion score."""
-    order = ["ctr", *(f"{name}_score" for name in structures if is_lesion(name))]
+    order = ["ctr", *(f"{name}_score" for name in lesions)]
     return lambda row: (*(-row.get(key, 0) for key in order), row["id"])
 
 
@@ -74,13 +74,13 @@ def prediction_page(
     rows: Rows,
     pictures: Mapping[str, str],
     structures: Sequence[str],
+    lesions: Sequence[str] = (),
     *,
     caveat: str,
     linked: bool = False,
 ) -> str:
     """With `linked`, each row leads to its film's file in `overlays/`."""
-    lesions = [name for name in structures if is_lesion(name)]
-    rows = sorted(rows, key=ranking(structures))
+    rows = sorted(rows, key=ranking(lesions))
     measured = [row for row in rows if "ctr" in row]
     return render(
         "prediction.html",
@@ -101,7 +101,8 @@ def _bands(rows: Rows) -> dict[str, int]:
     bands = dict.fromkeys(_BANDS, 0)
     for row in rows:
         band = next(label for label, top in _BANDS.items() if row["ctr"] <= top)
-        band = "AP films, not comparable" if row["view"] == "AP" else band
+        if not is_comparable(row["view"]):
+            band = f"{'AP films' if row['view'] == 'AP' else 'Unclear view'}, not comparable"
         bands[band] = bands.get(band, 0) + 1
     return bands
 

@@ -5,13 +5,13 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jcxr.data.case import Case
-from jcxr.data.folder import refuse
+from jcxr.data.case import Case, SplitRule
 from jcxr.data.splits import split_cases
 from jcxr.data.survey import Identity
-from jcxr.errors import InputError, refuse_repeats
+from jcxr.errors import InputError, refuse_faults, refuse_repeats
 from jcxr.evaluation.scoring import group_of
 from jcxr.workflows.scoring import check_columns
+from jcxr.workflows.selection import of_split
 
 MAX_MEMBERS = 1000
 
@@ -123,18 +123,18 @@ def _singly(specs: Sequence[str], *factors: Sequence[str]) -> Iterator[tuple[str
 
 
 def divisions(
-    design: Design, cases: Sequence[Case], identities: Mapping[str, Identity], seed: int
+    design: Design, cases: Sequence[Case], identities: Mapping[str, Identity], rule: SplitRule
 ) -> list[Division]:
     """All arms share these, so their scores pair up film by film."""
 
     def split(fold: tuple[int, int] | None = None) -> list[Case]:
         faults: list[str] = []
-        result = split_cases(cases, identities, seed, faults, fold)
-        refuse(faults)
+        result = split_cases(cases, identities, rule, faults, fold)
+        refuse_faults(faults)
         return result
 
     def scored(cases: Sequence[Case]) -> list[Case]:
-        if chosen := [case for case in cases if design.split in (case.split, "all")]:
+        if chosen := of_split(cases, design.split, notes=[]):
             return chosen
         advice = "Use fewer --folds." if design.folds else "Choose another --split."
         raise InputError(f"The data has too few patients, or no {design.split} films. {advice}")

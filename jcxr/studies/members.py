@@ -21,26 +21,34 @@ from jcxr.inference.loading import Builder, read_segmenter
 from jcxr.inference.model import Stored
 from jcxr.inference.model_file import digest
 from jcxr.io.files import write_text
+from jcxr.io.formats import RUN
 from jcxr.studies.design import Arm, Division
 from jcxr.studies.disturbances import Disturbance
-from jcxr.workflows import evaluate, run_folder, train
+from jcxr.workflows import evaluate, film_records, run_folder, train
 from jcxr.workflows.scoring import Options
+from jcxr.workflows.setup import Setup
 
 # Of one film: its metrics by unit and structure under "by_unit", its "ctr_error", and the "tallies"
 # of its lesions, if it has been scored for any.
 FilmScores = dict[str, Any]
-Subject = train.Setup | Stored
+Subject = Setup | Stored
 
 
 @dataclasses.dataclass(frozen=True)
 class Member:
-    """`key` stands for the model or its recipe, and for the films."""
+    """One arm on one division of the data.
+
+    Attributes:
+        key: stands for the model or its recipe, and for the films.
+        workdir: its run folder, if it trains.
+    """
 
     arm: Arm
     division: Division
     subject: Subject
     key: str
     study: Path
+    workdir: Path
 
     @classmethod
     def of(
@@ -55,21 +63,21 @@ class Member:
             ids = ((case, identities[case.id]) for case in cases)
             return [(case.id, case.split, case.ctr, known.film, known.masks) for case, known in ids]
 
-        if not isinstance(subject, train.Setup):
+        label = _label(arm, division)
+        name = re.sub(r"[^\w.=]+", "-", label, flags=re.ASCII).strip(".-")[:100]
+        workdir = study / "runs" / f"{name}-{_digest(label)[:6]}"
+        if not isinstance(subject, Setup):
             facts: list[object] = [digest(subject)]
         else:
             facts = [run_folder.deciding(subject.settings), films(division.training)]
-        return cls(arm, division, subject, _digest([*facts, films(division.scored)]), study)
+            facts += [kinds] if (kinds := subject.kinds(division.training)) else []
+            workdir = _fitting_workdir(workdir, subject, division.training, identities)
+        key = _digest([*facts, films(division.scored)])
+        return cls(arm, division, subject, key, study, workdir)
 
     @property
     def label(self) -> str:
-        fold, site = self.division.fold, self.division.site
-        return self.arm.label + (f", fold {fold}" if fold else f", on {site}" if site else "")
-
-    @property
-    def workdir(self) -> Path:
-        name = re.sub(r"[^\w.=]+", "-", self.label, flags=re.ASCII).strip(".-")[:100]
-        return self.study / "runs" / f"{name}-{_digest(self.label)[:6]}"
+        return _label(self.arm, self.division)
 
     def lacks(self, disturbances: Sequence[Disturbance | None]) -> list[Disturbance | None]:
         return [each for each in disturbances if not self._file(each).exists()]
@@ -77,7 +85,7 @@ class Member:
     def run(self, disturbances: Sequence[Disturbance | None]) -> None:
         """Trains or resumes, then scores the films under each of `disturbances`."""
         tested, scored = None, self.division.scored
-        if isinstance(self.subject, train.Setup):
+        if isinstance(self.subject, Setup):
             tested = train.run(self.subject, self.division.training, self.workdir)[1]
         source = self.arm.model or self.workdir
         segmenter = functools.cache(lambda: Builder().segmenter(read_segmenter(source)))
@@ -107,6 +115,30 @@ class Member:
     def _file(self, disturbance: Disturbance | None) -> Path:
         change = disturbance and (disturbance.kind, disturbance.amount)
         return self.study / "scores" / f"{_digest([self.key, self.label, change])}.json"
+
+
+def _label(arm: Arm, division: Division) -> str:
+    fold, site = division.fold, division.site
+    return arm.label + (f", fold {fold}" if fold else f", on {site}" if site else "")
+
+
+def _fitting_workdir(
+    usual: Path, setup: Setup, cases: Sequence[Case], identities: Mapping[str, Identity]
+) -> Path:
+    """Returns `usual`, or `usual` with a number if it holds a run on other data or settings."""
+    workdir, number = usual, 1
+    while RUN.is_at(workdir):
+        outputs = setup.outputs(cases)
+        changes = [
+            *run_folder.changed_settings(workdir, setup.settings),
+            *run_folder.changed_kinds(workdir, outputs),
+            *run_folder.changed_films(workdir, film_records.records_of(cases, identities, outputs)),
+        ]
+        if not changes:
+            break
+        number += 1
+        workdir = usual.with_name(f"{usual.name}-{number}")
+    return workdir
 
 
 def _digest(value: object) -> str:

@@ -4,12 +4,14 @@ import collections
 from collections.abc import Sequence
 from pathlib import Path
 
-from jcxr.data.case import SPLITS, Case
-from jcxr.data.folder import list_datasets, no_masks
+from jcxr.data.case import SPLITS, Case, SplitRule
+from jcxr.data.folder import declared_kinds, list_datasets, no_masks
+from jcxr.data.patients import patient_notes
 from jcxr.data.records import read_target
 from jcxr.data.splits import split_cases
 from jcxr.data.survey import survey
 from jcxr.errors import InputError
+from jcxr.imaging.kinds import describe_kinds, lesions_among
 from jcxr.imaging.structures import in_order
 from jcxr.io.reader import read
 from jcxr.parallel import map_films
@@ -21,7 +23,7 @@ def check(folders: Sequence[Path], seed: int = 0) -> Outcome:
     faults: list[str] = []
     cases = list_datasets(folders, faults)
     drawn = any(case.split is None for case in cases)
-    cases = split_cases(cases, survey(cases, faults), seed, faults)
+    cases = split_cases(cases, survey(cases, faults), SplitRule(seed), faults)
     if not faults:
         for fault in map_films(_target_fault, [case for case in cases if case.target], "Reading"):
             faults += [fault] if fault else []
@@ -40,7 +42,9 @@ def check(folders: Sequence[Path], seed: int = 0) -> Outcome:
     for label, some in counted.items():
         counts = collections.Counter(case.split for case in some)
         rows.append([label, *(str(counts[split]) for split in SPLITS)])
-    lines = [columns(rows)]
+    kinds = declared_kinds(cases)
+    described = describe_kinds(names, lesions_among(names, kinds), kinds)
+    lines = [columns(rows), *filter(None, [described]), *patient_notes(cases)]
     if drawn and not faults:
         lines.append(f"With no split column, patients are split from the seed ({seed}).")
     lines.append(f"Faults: {len(faults)}." if faults else "No faults.")

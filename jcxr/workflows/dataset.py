@@ -1,15 +1,18 @@
 """From data set folders to checked, split and cached cases that are ready to train on."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from jcxr.data.cache import Cache
-from jcxr.data.case import Case
-from jcxr.data.folder import no_masks, refuse
-from jcxr.data.splits import split_cases
+from jcxr.data.case import Case, SplitRule
+from jcxr.data.folder import no_masks
+from jcxr.data.splits import split_cases, with_recorded_splits
 from jcxr.data.survey import Identity, survey
-from jcxr.errors import InputError, suggest
+from jcxr.errors import InputError, refuse_faults, suggest
+from jcxr.imaging.kinds import Kinds, lesions_among
 from jcxr.imaging.structures import TARGET, Structures, canonical, in_order
+from jcxr.workflows import film_records
+from jcxr.workflows.film_records import FilmRecord
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,15 +27,20 @@ class Dataset:
         wanted = set(self.structures.supervised)
         return [case for case in self.cases if case.split == name and case.labelled & wanted]
 
+    def records(self) -> list[FilmRecord]:
+        """Describes every case, for the run folder."""
+        return film_records.records_of(self.cases, self.identities, self.structures)
+
 
 def choose_structures(
-    cases: Sequence[Case], names: Sequence[str], learned: Sequence[str]
+    cases: Sequence[Case], names: Sequence[str], learned: Sequence[str], kinds: Kinds
 ) -> Structures:
     """What the network is to output, from the folders' listing alone.
 
     Args:
         names: the structures to train, or none for all that the cases label.
         learned: what the starting model outputs, so that a union's label is enough to tune it.
+        kinds: those that are declared.
     """
     if any(TARGET in case.masks for case in cases):
         return Structures((TARGET,))
@@ -43,7 +51,7 @@ def choose_structures(
     for name in structures.names:
         if name not in (*offered, *learned):
             raise InputError(f"The data has no masks of {name}. {suggest(name, offered)}")
-    return structures
+    return Structures(structures.names, lesions_among(structures.names, kinds))
 
 
 def prepare(
@@ -51,14 +59,22 @@ def prepare(
     structures: Structures,
     cache: Cache,
     *,
-    seed: int,
+    rule: SplitRule,
+    recorded: Mapping[str, str],
     learned: Sequence[str],
 ) -> Dataset:
-    """Decodes and splits `cases`, and refuses data with any fault."""
+    """Decodes and splits `cases`, and refuses data with any fault.
+
+    Args:
+        recorded: by id, the splits of a run that has begun. It draws none anew.
+    """
     faults: list[str] = []
     identities = survey(cases, faults, cache.add)
-    cases = split_cases(cases, identities, seed, faults)
-    refuse(faults)
+    if recorded:
+        cases = with_recorded_splits(cases, recorded, rule)
+    else:
+        cases = split_cases(cases, identities, rule, faults)
+    refuse_faults(faults)
     dataset = Dataset(cases, identities, structures, cache)
     taught = {name for case in dataset.split("train") for name in case.labelled}
     for name in structures.names:

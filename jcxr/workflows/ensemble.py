@@ -8,29 +8,33 @@ from typing import Any
 import numpy as np
 
 from jcxr import runtime
-from jcxr.data.case import Case, at_most, load_case
+from jcxr.data.case import Case, SplitRule, at_most, load_case
 from jcxr.data.folder import sound_datasets
+from jcxr.data.patients import patient_notes
 from jcxr.data.survey import survey
 from jcxr.errors import InputError, refuse_repeats
 from jcxr.evaluation import comparison
 from jcxr.evaluation.scoring import CaseScores, score_case
 from jcxr.imaging.geometry import coverage
-from jcxr.imaging.structures import Masks
+from jcxr.imaging.structures import Masks, Structures, and_unions
 from jcxr.inference import stacking
 from jcxr.inference.chain import Scene
 from jcxr.inference.ensemble import EnsembleSegmenter
 from jcxr.inference.loading import Builder, read_segmenter
 from jcxr.inference.locations import NAME_IN_RUN
 from jcxr.inference.model import Ensemble, Model, Stored
-from jcxr.inference.model_file import digest, write_model
+from jcxr.inference.model_file import digest, to_bytes
 from jcxr.inference.segmenter import Pose, Segmenter
-from jcxr.io.files import new_folder
+from jcxr.io.files import write_bytes, write_text
 from jcxr.io.formats import ENSEMBLE
+from jcxr.io.new_folder import new_folder
+from jcxr.io.output_folder import OutputFolder
 from jcxr.io.tables import write_table
 from jcxr.parallel import map_films
 from jcxr.reporting import text
 from jcxr.training.stacking import fit
-from jcxr.workflows import evaluate, run_folder, scoring, selection
+from jcxr.workflows import evaluate, film_records, scoring, selection
+from jcxr.workflows.film_records import FilmRecord
 from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.scoring import Options
 
@@ -59,13 +63,14 @@ def ensemble(request: Request, out: Path) -> Outcome:
     members = _read_members(request)
     if request.method in stacking.HIDDEN and not request.data:
         raise InputError(f"--method {request.method} is fitted on validation films. Give --data.")
-    known = selection.learned_from(request.models)
+    known = film_records.history(request.models)
     with new_folder(out) as draft:
         made, outcome = Ensemble(members, request.method, {}), Outcome("")
         if request.data:
             made, outcome = _fit_and_score(request, members, known, draft)
-        write_model(draft / NAME_IN_RUN, made)
-        run_folder.record_cases(draft, known)
+        write_bytes(draft / NAME_IN_RUN, to_bytes(made))
+        learned = (record for record in known if record.learned)
+        write_text(draft / film_records.OWN, film_records.format_records(learned))
         ENSEMBLE.write(draft, {"members": list(request.models), "method": request.method})
     lines = [outcome.text, f"Wrote the {request.method} of {len(members)} models to {out}."]
     lines += [f"Report: {out / 'report.html'}"] if request.data else []
@@ -81,7 +86,7 @@ def _read_members(request: Request) -> tuple[Model, ...]:
         if not isinstance(member := read_segmenter(name), Model):
             raise InputError(f"{name} is not one trained network, as each member must be.")
         if members and member.structures != members[0].structures:
-            ours, theirs = (", ".join(each.structures.names) for each in (member, members[0]))
+            ours, theirs = (_finds(each.structures) for each in (member, members[0]))
             raise InputError(
                 f"{name} finds {ours}, but {request.models[0]} finds {theirs}. "
                 "Give models of the same structures."
@@ -95,19 +100,25 @@ def _read_members(request: Request) -> tuple[Model, ...]:
     return tuple(members)
 
 
+def _finds(structures: Structures) -> str:
+    return ", ".join(f"{n} (a lesion)" if n in structures.lesions else n for n in structures.names)
+
+
 def _fit_and_score(
-    request: Request, members: tuple[Model, ...], known: selection.Films, out: Path
+    request: Request, members: tuple[Model, ...], known: list[FilmRecord], out: Path
 ) -> tuple[Ensemble, Outcome]:
     """Adds the films that it fits to `known`."""
     cases, notes, builder = sound_datasets(request.data), list[str](), Builder()
-    seeds = {name: m.split_seed for name, m in zip(request.models, members, strict=True)}
-    seed = selection.shared_seed(seeds, cases)
-    scored = selection.select(cases, request.split, seed, notes)
+    rules = {name: m.split_rule for name, m in zip(request.models, members, strict=True)}
+    rule = members[0].split_rule
+    selection.require_shared_split(rules, rule, cases)
+    scored = selection.select(cases, request.split, rule, notes)
     if request.split == "test":
-        scored = selection.without(known, scored, "a member", notes)
+        scored = selection.require_unseen(request.models, scored, cases, notes)
     else:
         notes.append(f"Scores on {request.split} flatter the models, and stacking most.")
-    val = _validation_films(cases, seed, known)
+    notes += patient_notes(cases)
+    val = _validation_films(cases, rule, known)
     val = [case for case in val if case.labelled & {*members[0].structures.names}]
     if request.method in stacking.HIDDEN and not val:
         raise InputError(
@@ -116,8 +127,8 @@ def _fit_and_score(
         )
     pixels = _sample(builder.ensemble(Ensemble(members, "mean", {})), val) if val else ()
     if request.method in stacking.HIDDEN:
-        films = survey(val, faults=[]).items()
-        known |= {f"fitted/{name}": {"split": "val", "film": each.film} for name, each in films}
+        films = survey(val, faults=[])
+        known += [FilmRecord.of(c, films[c.id], learned=True) for c in val if c.id in films]
 
     def made(method: str, kept: Sequence[int]) -> Ensemble:
         weights = fit(method, pixels[0][:, kept], *pixels[1:]) if pixels else {}
@@ -135,11 +146,13 @@ def _fit_and_score(
     return methods[request.method], _score(request, segmenters, scored, notes, out)
 
 
-def _validation_films(cases: Sequence[Case], seed: int, known: selection.Films) -> Sequence[Case]:
+def _validation_films(
+    cases: Sequence[Case], rule: SplitRule, known: Sequence[FilmRecord]
+) -> Sequence[Case]:
     """A member is too sure of the films that it was trained on, so weights are fitted on others."""
-    trained = {name: row for name, row in known.items() if row["split"] == "train"}
-    val = [case for case in selection.divided(cases, seed, []) if case.split == "val"]
-    seen = selection.among(trained, val)
+    trained = [record for record in known if record.split == "train"]
+    val = [case for case in selection.divided(cases, rule, []) if case.split == "val"]
+    seen, _ = film_records.find_learned(trained, val, cases)
     return at_most(_MOST_FILMS, [case for case in val if case.id not in seen])
 
 
@@ -171,6 +184,7 @@ def _score(
 ) -> Outcome:
     """Each member sees each film once, however many ensembles it is in."""
     options, own = Options(request.split), ("method", request.method)
+    lesions = and_unions(segmenters[own].lesions)
     others: dict[str, dict[tuple[str, str], CaseScores]] = {}
 
     def score_others(case: Case, scene: Scene, truth: Masks) -> None:
@@ -178,7 +192,13 @@ def _score(
         for key in segmenters.keys() - {own}:
             found = segmenters[key].examine(scene)
             others[case.id][key] = score_case(
-                case, found.masks, truth, spacing_mm=None, tolerance=0, heat=found.heat
+                case,
+                found.masks,
+                truth,
+                spacing_mm=None,
+                tolerance=0,
+                lesion_names=lesions,
+                heat=found.heat,
             )
 
     results = evaluate.run_segmenter(segmenters[own], cases, options, also=score_others)
@@ -187,6 +207,6 @@ def _score(
     rows = comparison.compare({key: [film[key] for film in films] for key in segmenters})
     write_table(out / "comparison.csv", comparison.COLUMNS, rows)
     grid = text.comparison_grid(rows)
-    outcome = scoring.write_results(out, results, options, comparison=grid)
+    outcome = scoring.write_results(OutputFolder(out), results, options, comparison=grid)
     lines = [*outcome.text.splitlines()[:-1], text.columns(grid)]
     return Outcome("\n".join(lines), outcome.failures)

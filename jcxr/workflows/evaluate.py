@@ -6,35 +6,39 @@ from pathlib import Path
 from jcxr import cluster
 from jcxr.data.case import Case
 from jcxr.data.folder import sound_datasets
+from jcxr.data.patients import patient_notes
 from jcxr.data.records import as_pairs
 from jcxr.errors import InputError
 from jcxr.evaluation.ctr import can_measure
-from jcxr.imaging.structures import Masks, in_order, is_lesion
+from jcxr.imaging.structures import Masks, and_unions, in_order
 from jcxr.inference.bones import BoneSuppressor
 from jcxr.inference.chain import Scene
 from jcxr.inference.loading import load
 from jcxr.inference.segmenter import Segmenter
 from jcxr.io.film import Film
-from jcxr.workflows import scoring
+from jcxr.workflows import scoring, selection
 from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.pairs import evaluate_pairs
 from jcxr.workflows.scoring import Options, Results
-from jcxr.workflows.selection import require_same_cases, select, unseen
 
 
 def evaluate(model: str | Path, data: Sequence[Path], out: Path, options: Options) -> Outcome:
-    cluster.on_first(scoring.check_out, out)
-    cases = sound_datasets(data)
-    require_same_cases(cases)
-    scoring.check_columns(cases, options.by)
+    """Scores `model` on a split of `data`, and writes the scores and a report to `out`."""
+    every = sound_datasets(data)
+    selection.require_same_cases(every)
+    scoring.check_columns(every, options.by)
     segmenter, notes = load(model), list[str]()
-    cases = select(cases, options.split, segmenter.split_seed, notes)
-    cases = unseen(model, cases, notes) if options.split == "test" else cases
-    if isinstance(segmenter, BoneSuppressor):
-        return evaluate_pairs(segmenter, as_pairs(cases), out, options, notes)
-    results = run_segmenter(segmenter, cases, options)
-    results.notes += notes
-    return cluster.on_first(scoring.write_results, out, results, options)
+    with scoring.claim(out) as folder:
+        rule = selection.rule_of(model, segmenter.split_rule)
+        cases = selection.select(every, options.split, rule, notes, model)
+        if options.split == "test":
+            cases = selection.require_unseen([model], cases, every, notes)
+        notes += patient_notes(every)
+        if isinstance(segmenter, BoneSuppressor):
+            return evaluate_pairs(segmenter, as_pairs(cases), folder, options, notes)
+        results = run_segmenter(segmenter, cases, options)
+        results.notes += notes
+        return cluster.on_first(scoring.write_results, folder, results, options)
 
 
 def run_segmenter(
@@ -60,13 +64,14 @@ def run_segmenter(
         assert film, "Data sets are listed from their images."
         scene = Scene(film)
         prediction = segmenter.examine(scene)
-        if prediction.flags and any(map(is_lesion, names)):
+        if prediction.flags and segmenter.lesions:
             flagged.append(case.id)
         if also:
             also(case, scene, truth)
         return prediction.masks, prediction.heat
 
-    results = scoring.score_cases(usable, predict, options.tolerance, disturb)
+    lesions = and_unions(segmenter.lesions)
+    results = scoring.score_cases(usable, predict, lesions, options.tolerance, disturb)
     if flagged := [name for some in cluster.gather(flagged) for name in some]:
         results.notes.append(
             f"Flagged films are scored too: {len(flagged)}, such as {min(flagged)}."

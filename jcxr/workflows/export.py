@@ -11,7 +11,7 @@ from jcxr.inference.model_file import read_model, read_network, to_bytes
 from jcxr.inference.shapes import Shapes, learn_shapes
 from jcxr.io.files import write_bytes
 from jcxr.workflows.outcome import Outcome
-from jcxr.workflows.selection import select
+from jcxr.workflows.selection import rule_of, select
 
 
 def export(model: str | Path, file: Path, shape_data: Sequence[Path] | None = None) -> Outcome:
@@ -27,7 +27,7 @@ def export(model: str | Path, file: Path, shape_data: Sequence[Path] | None = No
     if isinstance(source, Model):
         if shape_data is not None:
             source = dataclasses.replace(
-                source, shapes=_learn(source, shape_data) if shape_data else {}
+                source, shapes=_learn(model, source, shape_data) if shape_data else {}
             )
         shapes = source.shapes
     content = encode(source)
@@ -40,6 +40,6 @@ def export(model: str | Path, file: Path, shape_data: Sequence[Path] | None = No
     return Outcome(f"Wrote {file} ({len(content) / 1e6:.1f} MB){held}.")
 
 
-def _learn(model: Model, data: Sequence[Path]) -> Shapes:
-    cases = select(sound_datasets(data), "train", model.split_seed, [])
+def _learn(name: str | Path, model: Model, data: Sequence[Path]) -> Shapes:
+    cases = select(sound_datasets(data), "train", rule_of(name, model.split_rule), [], name)
     return learn_shapes(cases, model.network.structures.names, model.preprocessing)

@@ -1,8 +1,8 @@
 """All that `predict` writes of one film."""
 
-import base64
-import contextlib
-from collections.abc import Mapping, Sequence
+import dataclasses
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,26 +10,100 @@ import numpy as np
 
 from jcxr.evaluation.ctr import ENLARGED
 from jcxr.evaluation.zones import ZONES
-from jcxr.imaging.structures import Structures, is_lesion
+from jcxr.imaging.structures import Structures, and_unions, in_order, related
 from jcxr.inference.prediction import Lesions, Prediction
-from jcxr.io.files import replacing
 from jcxr.io.film import Film
-from jcxr.io.masks import write_greys, write_mask
-from jcxr.reporting.sheets import contact_sheet
+from jcxr.io.masks import encode_greys, encode_mask
+from jcxr.io.views import is_comparable
 
 COLUMNS = (
     *("id", "status", "ctr", "message", "heart_width_px", "chest_width_px", "view", "file"),
     *("enlarged", "quality", "heart_width_mm", "chest_width_mm", "spacing_source"),
 )
+# The columns that follow from the masks of the heart and the lungs.
+MEASUREMENTS = (
+    *("ctr", "enlarged", "heart_width_px", "chest_width_px"),
+    *("heart_width_mm", "chest_width_mm", "spacing_source"),
+)
 
 
-def columns(structures: Sequence[str]) -> list[str]:
+@dataclasses.dataclass(frozen=True)
+class Form:
+    """What a model's results look like.
+
+    Attributes:
+        columns: of `results.csv`.
+        structures: the model's outputs, of which some are `lesions`.
+        caveat: what every row and the report must say of the model.
+        overlays: whether each film has an overlay file.
+    """
+
+    columns: Sequence[str]
+    structures: Sequence[str]
+    lesions: Sequence[str]
+    caveat: str
+    overlays: bool
+
+    @functools.cached_property
+    def mask_names(self) -> list[str]:
+        """The model's structures, with the sides and unions that must agree with them."""
+        return in_order(other for name in self.structures for other in related(name))
+
+    def files(self, name: str) -> list[str]:
+        """Lists all the files that a film's row speaks for, whichever flags wrote them."""
+        return [
+            *(mask_file(structure, name) for structure in self.mask_names),
+            *(heat_file(lesion, name) for lesion in self.lesions),
+            *([] if self.structures else [suppressed_file(name)]),
+            *(stages_file(name), overlay_file(name), seg_file(name), sr_file(name)),
+        ]
+
+
+def mask_file(structure: str, name: str) -> str:
+    return f"masks/{structure}/{name}.png"
+
+
+def heat_file(lesion: str, name: str) -> str:
+    return f"heat/{lesion}/{name}.png"
+
+
+def suppressed_file(name: str) -> str:
+    return f"suppressed/{name}.png"
+
+
+def stages_file(name: str) -> str:
+    return f"stages/{name}.png"
+
+
+def overlay_file(name: str) -> str:
+    return f"overlays/{name}.jpg"
+
+
+def seg_file(name: str) -> str:
+    return f"dicom/seg/{name}.dcm"
+
+
+def sr_file(name: str) -> str:
+    return f"dicom/sr/{name}.dcm"
+
+
+def pictures_of_any_model(folder: Path, name: str) -> list[str]:
+    """Lists where a results folder may have a film's masks, heat maps or picture without bones."""
+    return [
+        *(mask_file(path.name, name) for path in folder.glob("masks/*/")),
+        *(heat_file(path.name, name) for path in folder.glob("heat/*/")),
+        suppressed_file(name),
+    ]
+
+
+def columns(lesions: Sequence[str]) -> list[str]:
+    """Lists the columns of `results.csv` for a model that finds `lesions`."""
     facts = ("found", "score", *ZONES)
-    return [*COLUMNS, *(f"{n}_{fact}" for n in structures if is_lesion(n) for fact in facts)]
+    return [*COLUMNS, *(f"{name}_{fact}" for name in lesions for fact in facts)]
 
 
 def describe(film: Film, prediction: Prediction) -> dict[str, Any]:
-    """Its cells of `results.csv`."""
+    """Returns a film's cells of `results.csv`."""
     row: dict[str, Any] = {
         "status": "flagged" if prediction.flags else "ok",
         "message": " ".join(prediction.flags + prediction.notes),
@@ -45,7 +119,7 @@ def describe(film: Film, prediction: Prediction) -> dict[str, Any]:
         return row
     enlarged = "yes" if measured.ctr > ENLARGED else "no"
     row["ctr"] = round(measured.ctr, 4)
-    row["enlarged"] = "not comparable" if film.view == "AP" else enlarged
+    row["enlarged"] = enlarged if is_comparable(film.view) else "not comparable"
     for name, span in (("heart", measured.heart), ("chest", measured.chest)):
         row[f"{name}_width_px"] = span.width
         if film.spacing_mm:
@@ -59,64 +133,40 @@ def _known(prediction: Prediction) -> dict[str, Lesions]:
     return {k: v for k, v in prediction.lesions.items() if k not in prediction.unknown}
 
 
-def write_pictures(out: Path, name: str, prediction: Prediction) -> list[str]:
-    """Returns the files' paths below `out`, as `write_dicom` does."""
-    files = []
-    for structure, mask in prediction.masks.items():
-        if structure not in prediction.unknown:
-            files.append(f"masks/{structure}/{name}.png")
-            write_mask(out / files[-1], mask)
+def encode_pictures(name: str, prediction: Prediction) -> dict[str, bytes]:
+    """Encodes a film's masks, heat maps and any picture without bones, by their files' names."""
+    files = {
+        mask_file(structure, name): encode_mask(mask)
+        for structure, mask in prediction.masks.items()
+        if structure not in prediction.unknown
+    }
     for structure, lesions in _known(prediction).items():
-        files.append(f"heat/{structure}/{name}.png")
-        write_greys(out / files[-1], lesions.heat)
+        files[heat_file(structure, name)] = encode_greys(lesions.heat)
     if prediction.suppressed is not None:
-        files.append(f"suppressed/{name}.png")
-        write_greys(out / files[-1], prediction.suppressed, np.uint16)
+        files[suppressed_file(name)] = encode_greys(prediction.suppressed, np.uint16)
     return files
 
 
-def write_stages(out: Path, name: str, pictures: Mapping[str, np.ndarray]) -> list[str]:
-    write_greys(out / (file := f"stages/{name}.png"), contact_sheet(pictures))
-    return [file]
-
-
-def write_overlay(out: Path, name: str, uri: str) -> list[str]:
-    with replacing(out / (file := f"overlays/{name}.jpg")) as temporary:
-        temporary.write_bytes(base64.b64decode(uri.partition(",")[2]))
-    return [file]
-
-
-def write_dicom(out: Path, name: str, film: Film, prediction: Prediction) -> list[str]:
+def encode_dicom(
+    name: str, film: Film, prediction: Prediction, model_name: str, model_digest: str
+) -> dict[str, bytes]:
+    """Encodes a film's segmentation and any measurement report, by their files' names."""
     from jcxr.io.dicom import derived, seg, sr  # highdicom takes half a second to import.
 
-    source, (seg_file, sr_file) = derived.source_of(film.source), _dicom_files(name)
-    names = Structures.of(prediction.masks).names
-    seg.write_seg(out / seg_file, source, {k: prediction.masks[k] for k in names})
+    source, model = derived.source_of(film.source), derived.ModelId(model_name, model_digest)
+    masks = {each: prediction.masks[each] for each in Structures.of(prediction.masks).names}
+    lesions = and_unions(prediction.lesions)
+    files = {seg_file(name): seg.encode_seg(source, masks, lesions=lesions, model=model)}
     if not (measured := prediction.measurement):
-        return [seg_file]
+        return files
     scale = [f"Millimetres are from {film.spacing_source}."] if film.spacing_mm else []
-    sr.write_sr(
-        out / sr_file,
+    files[sr_file(name)] = sr.encode_sr(
         source,
         ctr=round(measured.ctr, 4),
         heart=measured.heart,
         chest=measured.chest,
         column_mm=film.spacing_mm[1] if film.spacing_mm else None,
         comments=[*prediction.notes, *scale, "jcxr is research software, not a medical device."],
+        model=model,
     )
-    return [seg_file, sr_file]
-
-
-def remove(out: Path, name: str) -> None:
-    """Or a film that fails now would keep what an earlier call wrote."""
-    folders = [*out.glob("masks/*/"), *out.glob("heat/*/"), out / "suppressed", out / "stages"]
-    for path in (
-        *(folder / f"{name}.png" for folder in folders),
-        *(out / file for file in (*_dicom_files(name), f"overlays/{name}.jpg")),
-    ):
-        with contextlib.suppress(OSError):
-            path.unlink()
-
-
-def _dicom_files(name: str) -> tuple[str, str]:
-    return f"dicom/seg/{name}.dcm", f"dicom/sr/{name}.dcm"
+    return files

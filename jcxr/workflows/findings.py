@@ -2,36 +2,27 @@
 
 import bisect
 import collections
-import dataclasses
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from jcxr.io.files import write_text
-from jcxr.io.tables import write_table
+from jcxr.io.output_folder import OutputFolder
 from jcxr.reporting import report, text
+from jcxr.workflows.film_outputs import Form
+from jcxr.workflows.kept_files import reconcile
 from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.results_folder import REPORT
+from jcxr.workflows.results_table import write_results_table
 
 Row = Mapping[str, Any]
 
 _PICTURES = {"ok": 48, "flagged": 200}
 
 
-@dataclasses.dataclass(frozen=True)
-class Form:
-    """What a model's results look like."""
-
-    columns: Sequence[str]
-    structures: Sequence[str]
-    caveat: str
-    overlays: bool
-
-
 class Pictures:
     """Those of the films that the report lists first, whatever order they come in."""
 
-    def __init__(self, structures: Sequence[str]) -> None:
-        self._rank = report.ranking(structures)
+    def __init__(self, lesions: Sequence[str]) -> None:
+        self._rank = report.ranking(lesions)
         self._kept: dict[str, list[tuple[Any, str, str]]] = {status: [] for status in _PICTURES}
 
     def wants(self, row: Row) -> bool:
@@ -49,17 +40,26 @@ class Pictures:
         return {name: picture for kept in self._kept.values() for _, name, picture in kept}
 
 
-def write_rows(out: Path, form: Form, rows: Sequence[Row]) -> None:
-    write_table(out / "results.csv", form.columns, rows)
+def write_rows(out: OutputFolder, form: Form, rows: Sequence[Row]) -> list[Row]:
+    """Writes `results.csv`, and returns its rows as the files that were kept allow them."""
+    shown = [reconcile(out, form, row) for row in rows]
+    write_results_table(out, form.columns, shown)
+    return shown
 
 
-def publish(out: Path, form: Form, rows: Sequence[Row], pictures: Pictures) -> Outcome:
-    write_rows(out, form, rows)
+def publish(out: OutputFolder, form: Form, rows: Sequence[Row], pictures: Pictures) -> Outcome:
+    """Writes the table and the report of a finished batch."""
+    rows = write_rows(out, form, rows)
     page = report.prediction_page(
-        rows, pictures.by_id(), form.structures, caveat=form.caveat, linked=form.overlays
+        rows,
+        pictures.by_id(),
+        form.structures,
+        form.lesions,
+        caveat=form.caveat,
+        linked=form.overlays,
     )
-    write_text(out / "report.html", page)
-    return outcome(form, rows, f" Report: {out / 'report.html'}")
+    out.write({REPORT: page})
+    return outcome(form, rows, f" Report: {out.path / REPORT}")
 
 
 def outcome(form: Form, rows: Sequence[Row], ending: str) -> Outcome:

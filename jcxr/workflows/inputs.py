@@ -1,21 +1,19 @@
-"""The films that a user points `predict` at, each with an id of its own."""
+"""The films that a user points `predict` at, each with an id of its own and any listed view."""
 
 import collections
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jcxr.data.folder import list_cases
-from jcxr.errors import InputError
+from jcxr.data.cases_table import CasesTable, find_table
+from jcxr.errors import InputError, refuse_faults
 from jcxr.io.files import find_pictures, picture_id
-from jcxr.io.film import named_view
-
-OUTPUT_FOLDERS = ("masks", "heat", "suppressed", "stages", "overlays", "dicom/seg", "dicom/sr")
+from jcxr.io.own_folders import is_written_by_jcxr
 
 
-def find_inputs(paths: Sequence[Path], out: Path) -> dict[str, str]:
-    """Paths by id. An id is the path below the given folder, less a known image extension.
+def find_inputs(paths: Sequence[Path]) -> dict[str, str]:
+    """Lists absolute paths by id. An id is the path below the given folder, less its extension.
 
     Files that would share an id keep their extensions, and then get `~2`, `~3` and so on.
     """
@@ -23,7 +21,7 @@ def find_inputs(paths: Sequence[Path], out: Path) -> dict[str, str]:
     for path in paths:
         if not path.exists():
             raise InputError(f"There is no file or folder {path}. Check the path.")
-        for name in _films_in(path, out) if path.is_dir() else [path.name]:
+        for name in find_pictures(path, _holds_no_films) if path.is_dir() else [path.name]:
             names.setdefault(os.path.abspath(path / name if path.is_dir() else path), name)
     if not names:
         raise InputError(f"There are no films in {', '.join(map(str, paths))}. Check the path.")
@@ -42,22 +40,54 @@ def find_inputs(paths: Sequence[Path], out: Path) -> dict[str, str]:
     return inputs
 
 
-def listed_views(paths: Sequence[Path]) -> dict[str, str]:
-    """Views by file, from the `cases.csv` of any data set among `paths`, or of its `images`."""
-    views = {}
-    for path in map(Path, map(os.path.abspath, paths)):
-        folder = path.parent if path.name == "images" else path
-        if (folder / "images").is_dir():
-            with contextlib.suppress(InputError):  # Then it is no data set.
-                for case in list_cases(folder, faults=[]):
-                    views[str(case.image)] = named_view(case.columns.get("view", ""))
+def listed_views(paths: Sequence[Path], files: Iterable[str]) -> dict[str, str]:
+    """Reads the views of `files` from the `cases.csv` of each folder above them. The nearest wins.
+
+    Args:
+        paths: as the user gave them. A table further up that cannot be used, or that names none
+            of the films, is taken to be about something else, unless it is their data set's.
+
+    Raises:
+        InputError: if a table of the films cannot be used.
+    """
+    files_in = collections.defaultdict(list)
+    for file in files:
+        files_in[os.path.dirname(file)].append(file)
+    files_below = collections.defaultdict[Path, list[str]](list)
+    for parent, some in files_in.items():
+        for folder in (Path(parent), *Path(parent).parents):
+            files_below[folder] += some
+    given = {Path(os.path.abspath(path if path.is_dir() else path.parent)) for path in paths}
+    views: dict[str, str] = {}
+    for folder in sorted(files_below, key=lambda folder: len(folder.parts)):
+        is_theirs = folder / "images" in files_below or not given.isdisjoint(
+            (folder, *folder.parents)
+        )
+        with contextlib.suppress(PermissionError, *(() if is_theirs else (InputError,))):
+            if table := find_table(folder):
+                are_all_images = files_below.get(folder / "images") == files_below[folder]
+                root = folder / "images" if are_all_images else folder
+                views |= _views(CasesTable(table), root, files_below[root], is_theirs)
     return views
 
 
-def _films_in(folder: Path, out: Path) -> list[str]:
-    """Leaves out what `predict` wrote, and the labels of a data set folder."""
-    written = (out.resolve() / name for name in OUTPUT_FOLDERS)
-    skipped = [os.path.relpath(path, folder.resolve()).replace(os.sep, "/") for path in written]
-    skipped += ["masks", "targets"] if (folder / "images").is_dir() else []
-    prefixes = tuple(f"{name}/" for name in skipped)
-    return [name for name in find_pictures(folder) if not name.startswith(prefixes)]
+def _views(table: CasesTable, root: Path, files: Sequence[str], is_theirs: bool) -> dict[str, str]:
+    ids = {file: picture_id(Path(file).relative_to(root).as_posix()) for file in files}
+    faults: list[str] = []
+    lines = table.match(films := set(ids.values()), faults)
+    is_exact = len(lines) == len(films) and all(
+        picture_id(table.ids[line]) == film for film, line in lines.items()
+    )
+    if not is_exact and (lines or is_theirs):  # The rows may be meant for other films in `root`.
+        every = dict.fromkeys(map(picture_id, find_pictures(root, _holds_no_films))).keys() | films
+        lines = table.match(every, faults := [])
+        if not films <= lines.keys():
+            faults += table.mismatch(sorted(films), lines)
+    refuse_faults(faults[:1])
+    listed = {file: table.view_of(table.rows[lines[k]]) for file, k in ids.items() if k in lines}
+    return {file: view for file, view in listed.items() if view}
+
+
+def _holds_no_films(folder: Path) -> bool:
+    is_labels = folder.name in ("masks", "targets") and (folder.parent / "images").is_dir()
+    return is_labels or is_written_by_jcxr(folder)

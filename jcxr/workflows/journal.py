@@ -23,25 +23,37 @@ class Entry(NamedTuple):
         row: of `results.csv`.
         outputs: its files, relative to the output folder.
         picture: its overlay, if the report is to show one.
+        film: a digest of its pixels. Entries of version 1 have none.
     """
 
     stamp: str
     row: dict[str, Any]
     outputs: list[str]
     picture: str | None = None
+    film: str = ""
 
 
-def finished(out: Path, stamp: Callable[[str], str]) -> Iterator[Entry]:
-    """The entries that still hold. `stamp` gives what an id's would be now."""
-    for path in out.glob(_ALL):
+def paths(out: Path) -> list[Path]:
+    """Lists the journals of a results folder."""
+    return list(out.glob(_ALL))
+
+
+def entries(out: Path) -> Iterator[Entry]:
+    """Yields the entries of all the journals, whatever their job."""
+    for path in paths(out):
         with contextlib.suppress(FileNotFoundError), path.open("rb") as lines:
             for line in lines:
-                # A line may be cut short, and a file gone.
-                with contextlib.suppress(ValueError, TypeError, OSError):
-                    entry = Entry(*json.loads(line))
-                    sizes = (os.path.getsize(out / name) for name in entry.outputs)
-                    if entry.stamp == stamp(entry.row["id"]) and all(sizes):
-                        yield entry
+                with contextlib.suppress(ValueError, TypeError):  # It may be cut short.
+                    if isinstance(fields := json.loads(line), list):
+                        yield Entry(*fields)
+
+
+def has_outputs(out: Path, entry: Entry) -> bool:
+    """Whether all the files of `entry` are there, and none is empty."""
+    try:
+        return all(os.path.getsize(out / name) for name in entry.outputs)
+    except OSError:
+        return False
 
 
 @contextlib.contextmanager
@@ -55,7 +67,7 @@ def recording(
     own = out / _ALL.replace("*", f"-{shard}" if shard else "")
     heading = json.dumps(job) + "\n"
     write_text(own, heading + "".join(json.dumps(entry) + "\n" for entry in kept))
-    for path in set(out.glob(_ALL)) - {own}:
+    for path in set(paths(out)) - {own}:
         with contextlib.suppress(FileNotFoundError), path.open(errors="replace") as lines:
             if not shard or lines.readline() != heading:
                 path.unlink()

@@ -1,7 +1,6 @@
 """Score a bone suppression model on films and their twins without bones."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,10 @@ from jcxr.evaluation.pictures import LEAST_SIDE, likeness
 from jcxr.evaluation.scoring import group_of, grouped
 from jcxr.imaging.contrast import match
 from jcxr.inference.bones import BoneSuppressor
-from jcxr.io.files import write_json, write_text
+from jcxr.io.files import format_json
+from jcxr.io.output_folder import OutputFolder
 from jcxr.io.reader import read
-from jcxr.io.tables import write_table
+from jcxr.io.tables import format_table
 from jcxr.parallel import share_films
 from jcxr.reporting import overlays, report, text
 from jcxr.workflows.outcome import Outcome
@@ -30,7 +30,7 @@ _PICTURES = 6
 def evaluate_pairs(
     suppressor: BoneSuppressor,
     cases: Sequence[Case],
-    out: Path,
+    out: OutputFolder,
     options: Options,
     notes: Sequence[str],
     training: report.TrainingRecord | None = None,
@@ -73,11 +73,15 @@ def evaluate_pairs(
         groups = grouped(rows, [group_of(row["case"], column) for row in rows])
         summary["by"][column] = {value: _summarise(some) for value, some in groups.items()}
     if cluster.is_first():
-        write_table(out / "scores.csv", ["id", *_METRICS], rows)
-        write_json(out / "summary.json", summary)
-        write_text(out / "report.html", report.pairs_page(summary, rows, training))
+        out.write(
+            {
+                "scores.csv": format_table(["id", *_METRICS], rows),
+                "summary.json": format_json(summary),
+                "report.html": report.pairs_page(summary, rows, training),
+            }
+        )
     lines = [text.heading(summary), text.columns(text.pairs_grid(summary)), *notes]
-    return Outcome("\n".join([*lines, f"Report: {out / 'report.html'}"]), summary["failures"])
+    return Outcome("\n".join([*lines, f"Report: {out.path / 'report.html'}"]), summary["failures"])
 
 
 def _summarise(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:

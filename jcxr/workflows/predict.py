@@ -1,9 +1,11 @@
 """Films in; masks, ratios and a report out."""
 
+import base64
 import dataclasses
 import errno
 import hashlib
 import logging
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,22 @@ from jcxr.inference.prediction import Prediction
 from jcxr.inference.segmenter import Segmenter
 from jcxr.io.files import digest_of, file_state
 from jcxr.io.film import Film
+from jcxr.io.masks import encode_greys
+from jcxr.io.output_folder import OutputFolder
 from jcxr.io.reader import is_dicom, read
-from jcxr.io.tables import as_cell, read_table
+from jcxr.io.views import with_listed
 from jcxr.parallel import map_films
 from jcxr.reporting import overlays
-from jcxr.workflows import film_outputs, findings, journal, shards
-from jcxr.workflows.inputs import OUTPUT_FOLDERS, find_inputs, listed_views
+from jcxr.reporting.sheets import contact_sheet
+from jcxr.workflows import (
+    film_outputs,
+    findings,
+    journal,
+    results_folder,
+    results_version_1,
+    shards,
+)
+from jcxr.workflows.inputs import find_inputs, listed_views
 from jcxr.workflows.journal import Entry
 from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.shards import Shard
@@ -62,87 +74,130 @@ def predict(
     options: Options | None = None,
     shard: Shard | None = None,
 ) -> Outcome:
-    """A film that cannot be done gets a `failed` row, and the rest go on. A second call resumes."""
-    every = find_inputs(paths, out)
-    _check_out(out, every)
+    """Segments the films in `paths` into the folder `out`. A second call resumes.
+
+    A film that cannot be done gets a `failed` row, and the rest go on.
+    """
+    every = find_inputs(paths)
+    results_folder.check(out)
     inputs = {name: file for name, file in every.items() if not shard or shard.holds(name)}
-    batch = _Batch(inputs, listed_views(paths), out, model, options or Options())
+    batch = _Batch(inputs, listed_views(paths, every.values()), model, options or Options())
+    record = shards.Record(batch.job, list(every), shard) if shard else None
+    part = (record.batch, str(shard)) if record else ()
+    with results_folder.claim(out, batch.form, *part) as folder:
+        results_folder.require_same_films(folder, every, paths)
+        rows = _run(batch, folder, every, shard, record)
+        if record:
+            return record.finish(folder, batch.form, rows, batch.pictures)
+        return findings.publish(folder, batch.form, rows, batch.pictures)
+
+
+def _run(
+    batch: "_Batch",
+    out: OutputFolder,
+    every: Mapping[str, str],
+    shard: Shard | None,
+    record: shards.Record | None,
+) -> list[dict[str, Any]]:
+    """Does the films of `batch` that are not done, and returns the rows of all of them."""
     entries: dict[str, Entry] = {}
+    earlier_films: dict[str, str] = {}
 
     def add(entry: Entry) -> None:
-        if entry.row["id"] not in entries:
-            entries[entry.row["id"]] = entry._replace(picture=None)
-            batch.pictures.offer(entry.row, entry.picture)
+        entries[entry.row["id"]] = entry._replace(picture=None)
+        batch.pictures.offer(entry.row, entry.picture)
 
     def rows(names: Iterable[str]) -> list[dict[str, Any]]:
         return [entries[k].row if k in entries else {"id": k, "file": every[k]} for k in names]
 
-    for entry in journal.finished(out, batch.stamp):
-        add(entry)
+    def do(name: str) -> Entry:
+        return batch.do(out, name, earlier_films.get(name, ""))
+
+    for entry in journal.entries(out.path):
+        earlier_films[name := entry.row["id"]] = entry.film
+        if name not in entries and batch.holds(entry) and journal.has_outputs(out.path, entry):
+            add(entry)
     if entries:
-        logger.info("%d of %d films are done already.", len(entries), len(inputs))
-    record = shards.Record(out, batch.job, list(every), shard) if shard else None
-    shards.forget(out, but=record)
-    # This claims the folder, so that the same command is accepted after a kill.
-    findings.write_rows(out, batch.form, rows(every))
-    (out / "report.html").unlink(missing_ok=True)
+        logger.info("%d of %d films are done already.", len(entries), len(batch.inputs))
+    with out.exclusively():
+        # This lists the films, so that the same command is accepted after a kill.
+        findings.write_rows(out, batch.form, rows(every))
+        shards.forget(out.path, record)
+        out.remove(results_folder.REPORT)
     pictures = batch.pictures.by_id()
     kept = (entry._replace(picture=pictures.get(name)) for name, entry in entries.items())
     try:
-        with journal.recording(out, batch.job, shard, kept) as note:
-            for entry in map_films(batch.do, [k for k in inputs if k not in entries], "Segmenting"):
+        with journal.recording(out.path, batch.job, shard, kept) as note:
+            for entry in map_films(do, [k for k in batch.inputs if k not in entries], "Segmenting"):
                 add(entry)
                 if entry.row["status"] != "failed":
                     note(entry)
     except BaseException:
         findings.write_rows(out, batch.form, rows(every))
         raise
-    if record:
-        return record.finish(batch.form, rows(inputs), batch.pictures)
-    return findings.publish(out, batch.form, rows(inputs), batch.pictures)
+    return rows(batch.inputs)
 
 
 class _Batch:
-    """Takes each film from its file to its outputs, on any thread."""
+    """Takes each film from its file to its outputs, on any thread.
+
+    Attributes:
+        inputs: the films' files, by id.
+        job: a digest of the model and the options.
+    """
 
     def __init__(
         self,
         inputs: Mapping[str, str],
         views: Mapping[str, str],
-        out: Path,
         model: str | Path,
         options: Options,
     ) -> None:
-        self._inputs, self._views, self._out, self._options = inputs, views, out, options
-        self.tags: Sequence[str] = ()
+        self.inputs, self._views, self._options = inputs, views, options
+        self._tags: Sequence[str] = ()
         if options.tags:
             from jcxr.io.dicom.tags import keywords
 
-            self.tags = keywords(options.tags)
-        self.segmenter = load(model)
-        caveat = _SYNTHETIC if self.segmenter.structures else _SIMULATED
-        self.caveat = caveat if self.segmenter.synthetic else ""
-        structures = self.segmenter.structures
-        columns = [*film_outputs.columns(structures), *self.tags]
-        self.form = findings.Form(columns, structures, self.caveat, options.overlays)
-        self.pictures = findings.Pictures(structures)
-        if options.stages and not self.segmenter.structures:
+            self._tags = keywords(options.tags)
+        self._model = load(model)
+        structures, lesions = self._model.structures, self._model.lesions
+        caveat = (_SYNTHETIC if structures else _SIMULATED) if self._model.synthetic else ""
+        columns = [*film_outputs.columns(lesions), *self._tags]
+        self.form = film_outputs.Form(columns, structures, lesions, caveat, options.overlays)
+        self.pictures = findings.Pictures(lesions)
+        if options.stages and not structures:
             raise InputError(f"{model} has no stages to draw. Leave out --stages.")
         content = str(model).encode() if model in UNSUPERVISED else locate(model).read_bytes()
-        self._job = hashlib.sha256(content).hexdigest(), options
-        self.job = digest_of(self._job)
+        self._model_name = os.path.basename(os.path.abspath(model))
+        self._model_digest = hashlib.sha256(content).hexdigest()
+        self.job = digest_of((self._model_digest, options))
 
-    def stamp(self, name: str) -> str:
-        """Empty for a film that is not in this batch."""
-        file = self._inputs.get(name, "")
-        return file and digest_of((self._job, file_state(file), self._views.get(file)))
+    def holds(self, entry: Entry) -> bool:
+        """Whether `entry` is of a film of this batch, as it is now, with this model and options."""
+        if not (file := self.inputs.get(entry.row["id"])):
+            return False
+        view = self._views.get(file, "")
+        if entry.film:
+            return entry.stamp == self._stamp(file, view)
+        # Version 1 has None for a film that is in no data set.
+        is_same = entry.stamp in (self._stamp(file, view), self._stamp(file, view or None))
+        return is_same and results_version_1.still_holds(entry.row, view)
 
-    def do(self, name: str) -> Entry:
-        file = self._inputs[name]
-        entry = Entry(self.stamp(name), {"id": name, "file": file}, [])
-        film_outputs.remove(self._out, name)
+    def do(self, out: OutputFolder, name: str, earlier_film: str) -> Entry:
+        """Writes a film's outputs, and deletes those of its earlier ones that they outdate.
+
+        Args:
+            earlier_film: the digest of the film that had this id before, if it is known.
+        """
+        file = self.inputs[name]
+        entry = Entry(self._stamp(file, self._views.get(file, "")), {"id": name, "file": file}, [])
         try:
-            return self._segment(name, file, entry)
+            done, files = self._segment(name, file, entry)
+            for output, content in files.items():
+                out.offer(output, content)
+            is_other_film = earlier_film not in ("", done.film)
+            self._remove_outputs(out, name, but=done.outputs, of_any_model=is_other_film)
+            return done
         except InputError as error:
             message = str(error)
         except OSError as error:
@@ -151,58 +206,53 @@ class _Batch:
             message = f"The results of {file} cannot be written: {error.strerror}. Rename it."
         except Exception as error:  # Its text might quote a header.
             message = f"{file} could not be processed ({type(error).__name__}). Export it again."
-        film_outputs.remove(self._out, name)
+        self._remove_outputs(out, name, but=(), of_any_model=True)
         return entry._replace(row=entry.row | {"status": "failed", "message": message})
 
-    def _segment(self, name: str, file: str, entry: Entry) -> Entry:
-        if self.tags and is_dicom(file):  # First, so that a failed row can be joined too.
+    def _stamp(self, file: str, view: str | None) -> str:
+        return digest_of(((self._model_digest, self._options), file_state(file), view))
+
+    def _remove_outputs(
+        self, out: OutputFolder, name: str, *, but: Sequence[str], of_any_model: bool
+    ) -> None:
+        outdated = set(self.form.files(name))
+        if of_any_model:
+            outdated.update(film_outputs.pictures_of_any_model(out.path, name))
+        for output in outdated.difference(but):
+            out.remove(output)
+
+    def _segment(self, name: str, file: str, entry: Entry) -> tuple[Entry, dict[str, bytes]]:
+        """Returns a film's entry, and the contents of its files by name."""
+        if self._tags and is_dicom(file):  # First, so that a failed row can be joined too.
             from jcxr.io.dicom.tags import read_tags
 
-            entry.row.update(read_tags(file, self.tags))
-        film = read(file)
-        view = film.view or self._views.get(file) or self._options.view
+            entry.row.update(read_tags(file, self._tags))
+        film, options = read(file), self._options
+        view = with_listed(film.view, self._views.get(file, "")) or options.view
         film = dataclasses.replace(film, view=view)
-        scene, model, outputs = Scene(film), self.segmenter, list[str]()
+        scene, model = Scene(film), self._model
         prediction = model.examine(scene) if isinstance(model, Segmenter) else model.predict(film)
-        if self._options.stages and isinstance(model, Segmenter):
-            outputs += film_outputs.write_stages(self._out, name, model.stages(scene))
-        if self.caveat:
-            prediction = dataclasses.replace(prediction, notes=(*prediction.notes, self.caveat))
+        if caveat := self.form.caveat:
+            prediction = dataclasses.replace(prediction, notes=(*prediction.notes, caveat))
         row = entry.row | film_outputs.describe(film, prediction)
-        outputs += film_outputs.write_pictures(self._out, name, prediction)
-        if self._options.dicom and prediction.masks and not prediction.flags:
+        files = film_outputs.encode_pictures(name, prediction)
+        if options.stages and isinstance(model, Segmenter):
+            files[film_outputs.stages_file(name)] = encode_greys(contact_sheet(model.stages(scene)))
+        if options.dicom and prediction.masks and not prediction.flags:
             if is_dicom(file):
-                outputs += film_outputs.write_dicom(self._out, name, film, prediction)
+                model_id = self._model_name, self._model_digest[:16]
+                files |= film_outputs.encode_dicom(name, film, prediction, *model_id)
             else:
                 row["message"] = f"Not DICOM, so no DICOM was written. {row['message']}".strip()
-        shown = self._options.pictures and self.pictures.wants(row)
-        picture = _picture(film, prediction) if shown or self._options.overlays else ""
-        if self._options.overlays:
-            outputs += film_outputs.write_overlay(self._out, name, picture)
-        return Entry(entry.stamp, row, outputs, picture if shown else None)
+        shown = options.pictures and self.pictures.wants(row)
+        picture = _picture(film, prediction) if shown or options.overlays else ""
+        if options.overlays:
+            files[film_outputs.overlay_file(name)] = base64.b64decode(picture.partition(",")[2])
+        sample = hashlib.sha256(film.pixels[::8, ::8].tobytes()).hexdigest()[:16]
+        return Entry(entry.stamp, row, list(files), picture if shown else None, sample), files
 
 
 def _picture(film: Film, prediction: Prediction) -> str:
     if prediction.suppressed is not None:
         return overlays.side_by_side([film.pixels, prediction.suppressed])
     return overlays.outlines(film, prediction.masks, prediction.measurement, heat=prediction.heat)
-
-
-def _check_out(out: Path, inputs: Mapping[str, str]) -> None:
-    """Predictions may replace earlier ones for the same films, and nothing else."""
-
-    def as_read(cell: str) -> str:
-        return as_cell(cell).encode(errors="backslashreplace").decode().strip()
-
-    table, ours = out / "results.csv", (*OUTPUT_FOLDERS, "report.html")
-    # Looked at first, since another shard may claim the folder at any moment.
-    occupied = out.is_file() or table.exists() or any((out / name).exists() for name in ours)
-    if table.is_file() and table.read_bytes().startswith(b"id,status,ctr,"):
-        files = {as_read(name): as_read(file) for name, file in inputs.items()}
-        done = [row for row in read_table(table).values() if row["status"] != "failed"]
-        if lost := [row["id"] for row in done if files.get(row["id"]) != row.get("file")]:
-            raise InputError(
-                f"{out} holds results of other films, such as {lost[0]}. Choose a new --out."
-            )
-    elif occupied:
-        raise InputError(f"{out} holds other work, which this would overwrite. Choose a new --out.")

@@ -13,6 +13,7 @@ from jcxr.imaging.geometry import resize
 from jcxr.inference.chain import Scene
 from jcxr.inference.loading import Builder, read_segmenter
 from jcxr.inference.locations import DEFAULT
+from jcxr.io.files import digest_of
 from jcxr.io.masks import write_greys
 from jcxr.io.reader import read
 from jcxr.io.tables import write_table
@@ -44,7 +45,7 @@ def write_ribbed(
             pair = add_ribs(pixels, lungs, (seed, index))
             for kind, picture in zip(("images", "targets"), pair, strict=True):
                 write_greys(draft / kind / f"{case.id}.png", picture)
-            row = {"id": case.id, "patient": "/".join(case.person), "synthetic": "yes"}
+            row = {"id": case.id, "patient": digest_of(case.person), "synthetic": "yes"}
             return {**row, **({"split": case.split} if splits else {})}
 
         results = list(map_films(write, list(enumerate(cases)), "Adding ribs"))

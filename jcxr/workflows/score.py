@@ -4,9 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from jcxr.data.case import Case, check_size
-from jcxr.data.folder import list_cases, list_masks, refuse
-from jcxr.errors import InputError
+from jcxr.data.case import Case, SplitRule, check_size
+from jcxr.data.folder import declared_kinds, list_cases, list_masks
+from jcxr.data.patients import identify_patients, patient_notes
+from jcxr.errors import InputError, refuse_faults
+from jcxr.imaging.kinds import lesions_among
 from jcxr.imaging.structures import Masks, and_unions, in_order, pairs, with_unions
 from jcxr.io.files import require_folder
 from jcxr.io.film import Film
@@ -23,10 +25,9 @@ def score(predicted: Path, truth: Path, out: Path, options: Options, seed: int =
         require_folder(folder)
         if not (folder / "masks").is_dir():
             raise InputError(f"{folder} has no masks folder. Give the folder that holds masks/.")
-    scoring.check_out(out)
     faults, notes = list[str](), list[str]()
-    cases, paths = list_cases(truth, faults), list_masks(predicted, faults)
-    refuse(faults)
+    cases, paths = identify_patients(list_cases(truth, faults)), list_masks(predicted, faults)
+    refuse_faults(faults)
     scoring.check_columns(cases, options.by)
     # `predict` was given the whole data set, and not its images.
     is_whole = not paths.keys() & {case.id for case in cases}
@@ -43,7 +44,9 @@ def score(predicted: Path, truth: Path, out: Path, options: Options, seed: int =
         )
     if absent := labelled - shared:
         notes.append(f"Not predicted for any film, so not scored: {', '.join(in_order(absent))}.")
-    cases = [c for c in select(cases, options.split, seed, notes) if c.labelled & shared]
+    lesions = lesions_among(shared, declared_kinds(cases))
+    notes += patient_notes(cases)
+    cases = [c for c in select(cases, options.split, SplitRule(seed), notes) if c.labelled & shared]
     hot = {folder.name for folder in (predicted / "heat").glob("*/")}
     failures = []
 
@@ -68,13 +71,14 @@ def score(predicted: Path, truth: Path, out: Path, options: Options, seed: int =
                 failures.append(f"Scored as cold: {error}")
         return with_unions({k: v for k, v in masks.items() if k not in derived}), heat
 
-    results = scoring.score_cases(cases, predict, options.tolerance)
     missing = [c.id for c in cases if (c.labelled & shared) - and_unions(paths.get(c.id, {}))]
     if missing:
         failures.append(
             f"Scored as empty: {len(missing)} films, such as {missing[0]}, lack a mask in "
             f"{predicted}. If only one split was predicted, give --split."
         )
-    results.failures += sorted(failures)
-    results.notes += notes
-    return scoring.write_results(out, results, options)
+    with scoring.claim(out) as output:
+        results = scoring.score_cases(cases, predict, lesions, options.tolerance)
+        results.failures += sorted(failures)
+        results.notes += notes
+        return scoring.write_results(output, results, options)

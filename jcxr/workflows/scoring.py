@@ -1,7 +1,9 @@
 """What `evaluate` and `score` share: scoring many cases, and writing the results."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +16,19 @@ from jcxr.evaluation import scoring
 from jcxr.evaluation.lesions import Tally
 from jcxr.evaluation.scoring import DEFAULT_TOLERANCE, CaseScores
 from jcxr.imaging.structures import Masks
-from jcxr.io.files import write_json, write_text
+from jcxr.io.files import format_json
 from jcxr.io.film import Film
-from jcxr.io.formats import ENSEMBLE, RUN, STUDY
-from jcxr.io.tables import write_table
+from jcxr.io.formats import ENSEMBLE, RESULTS, RUN, STUDY
+from jcxr.io.output_folder import OutputFolder
+from jcxr.io.own_folders import RESULTS_TABLE
+from jcxr.io.tables import format_table
 from jcxr.parallel import map_films
 from jcxr.reporting import report
 from jcxr.reporting.gallery import Gallery
 from jcxr.reporting.text import summary_table
 from jcxr.workflows.outcome import Outcome
 
-_OTHER_WORK = ("results.csv", RUN.file, STUDY.file, ENSEMBLE.file)
+OUTPUTS = ("scores.csv", "ctr.csv", "summary.json", "report.html")
 
 # Gives masks, and the heat maps of any lesions among them.
 Predictor = Callable[[Case, Film | None, Masks], tuple[Masks, Masks]]
@@ -53,10 +57,36 @@ class Results:
     notes: list[str] = dataclasses.field(default_factory=list)
 
 
-def check_out(out: Path) -> None:
-    """Scores may replace earlier scores, but not the report of a run, a study or predictions."""
-    if out.is_file() or any((out / name).exists() for name in _OTHER_WORK):
-        raise InputError(f"{out} holds other work, which this would overwrite. Choose a new --out.")
+@contextlib.contextmanager
+def claim(folder: Path) -> Iterator[OutputFolder]:
+    """Holds a folder for scores, which only the first process may write to.
+
+    Scores may replace earlier scores that are unchanged, and nothing else.
+    """
+    out = OutputFolder(folder)
+    with contextlib.ExitStack() as held:
+        cluster.on_first(_take, out, held)
+        yield out
+
+
+def _take(out: OutputFolder, held: contextlib.ExitStack) -> None:
+    kinds = RUN, STUDY, ENSEMBLE, RESULTS
+    if any(kind.is_at(out.path) for kind in kinds) or (out.path / RESULTS_TABLE).exists():
+        raise InputError(
+            f"{out.path} holds other work, which this would overwrite. Choose a new --out."
+        )
+    if not out.has_ledger and _has_summary(out.path):
+        out.adopt(OUTPUTS, known=False)
+    out.require_replaceable(OUTPUTS)
+    held.enter_context(out.claimed())
+
+
+def _has_summary(folder: Path) -> bool:
+    """Whether `folder` has a `summary.json` of jcxr's."""
+    with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
+        summary = json.loads((folder / "summary.json").read_bytes())
+        return {"split", "synthetic", "cases", "failures"} <= {*summary}
+    return False
 
 
 def check_columns(cases: Sequence[Case], by: Sequence[str]) -> None:
@@ -67,7 +97,11 @@ def check_columns(cases: Sequence[Case], by: Sequence[str]) -> None:
 
 
 def score_cases(
-    cases: Sequence[Case], predict: Predictor, tolerance: float, disturb: Disturb | None = None
+    cases: Sequence[Case],
+    predict: Predictor,
+    lesions: Collection[str],
+    tolerance: float,
+    disturb: Disturb | None = None,
 ) -> Results:
     """A case whose film or true masks cannot be read is a failure, and the rest go on.
 
@@ -84,7 +118,13 @@ def score_cases(
         predicted, heat = predict(case, film, truth)
         spacing = film.spacing_mm if film else None
         scores = scoring.score_case(
-            case, predicted, truth, spacing_mm=spacing, tolerance=tolerance, heat=heat
+            case,
+            predicted,
+            truth,
+            spacing_mm=spacing,
+            tolerance=tolerance,
+            lesion_names=lesions,
+            heat=heat,
         )
         return scores, film, predicted, truth
 
@@ -102,7 +142,7 @@ def score_cases(
 
 
 def write_results(
-    out: Path,
+    out: OutputFolder,
     results: Results,
     options: Options,
     training: report.TrainingRecord | None = None,
@@ -130,13 +170,15 @@ def write_results(
         if s.reference_ctr is not None
     ]
     columns = ["id", "structure", *scoring.METRICS, "distance_unit"]
-    write_table(
-        out / "scores.csv", [*columns, *(Tally._fields if summary["lesions"] else ())], rows
+    columns += Tally._fields if summary["lesions"] else ()
+    page = report.evaluation_page(summary, rows, ratios, results.gallery, training, comparison)
+    out.write(
+        {
+            "scores.csv": format_table(columns, rows),
+            "ctr.csv": format_table(["id", "ctr", "reference", "absolute_error"], ratios),
+            "summary.json": format_json(summary),
+            "report.html": page,
+        }
     )
-    write_table(out / "ctr.csv", ["id", "ctr", "reference", "absolute_error"], ratios)
-    write_json(out / "summary.json", summary)
-    write_text(
-        out / "report.html",
-        report.evaluation_page(summary, rows, ratios, results.gallery, training, comparison),
-    )
-    return Outcome(f"{summary_table(summary)}\nReport: {out / 'report.html'}", results.failures)
+    text = f"{summary_table(summary)}\nReport: {out.path / 'report.html'}"
+    return Outcome(text, results.failures)

@@ -12,9 +12,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jcxr.errors import InputError, JcxrError
+from jcxr.imaging.kinds import lesions_of_version_4
 from jcxr.io.files import digest_of, require_folder, write_text
-from jcxr.workflows import findings
-from jcxr.workflows.findings import Form, Pictures, Row
+from jcxr.io.output_folder import OutputFolder
+from jcxr.workflows import findings, results_folder
+from jcxr.workflows.film_outputs import Form
+from jcxr.workflows.findings import Pictures, Row
+from jcxr.workflows.kept_files import reconcile
 from jcxr.workflows.outcome import Outcome
 
 FOLDER = "shards"
@@ -37,13 +41,14 @@ class Shard(NamedTuple):
 class Record:
     """What one shard of the batch of `names` leaves for the merge."""
 
-    def __init__(self, out: Path, job: str, names: Sequence[str], shard: Shard) -> None:
-        self._out, self._names, self._shard = out, names, shard
+    def __init__(self, job: str, names: Sequence[str], shard: Shard) -> None:
+        self._names, self._shard = names, shard
         self.batch = digest_of((job, names, shard.of))
-        self._path = out / FOLDER / f"{self.batch}-{shard}.json"
-        self._path.unlink(missing_ok=True)
+        self.file = f"{self.batch}-{shard}.json"
 
-    def finish(self, form: Form, rows: Sequence[Row], pictures: Pictures) -> Outcome:
+    def finish(
+        self, out: OutputFolder, form: Form, rows: Sequence[Row], pictures: Pictures
+    ) -> Outcome:
         """The last shard to finish merges them all. Each answers for its own failed films."""
         places = {name: place for place, name in enumerate(self._names)}
         content = {
@@ -51,35 +56,40 @@ class Record:
             "rows": [(places[row["id"]], row) for row in rows],
             "pictures": pictures.by_id(),
         }
-        write_text(self._path, json.dumps(content))
-        paths = _paths(self._out, self.batch, self._shard.of)
-        done = sum(path.exists() for path in paths)
-        ending = f" {done} of {len(paths)} shards are done. The last writes the table and report."
-        if done == len(paths):
-            ending = f"\nAll shards:\n{_merge(self._out, paths).text}"
-        return findings.outcome(form, rows, ending)
+        write_text(out.path / FOLDER / self.file, json.dumps(content))
+        paths = _paths(out.path, self.batch, self._shard.of)
+        with out.exclusively():  # Or a shard that starts again might remove its record meanwhile.
+            done = sum(path.exists() for path in paths)
+            ending = (
+                f" {done} of {len(paths)} shards are done. The last writes the table and report."
+            )
+            if done == len(paths):
+                ending = f"\nAll shards:\n{findings.publish(out, *_read(paths)).text}"
+        return findings.outcome(form, [reconcile(out, form, row) for row in rows], ending)
 
 
-def merge(out: Path) -> Outcome:
+def merge(folder: Path) -> Outcome:
     """Writes the table and the report of the batch whose shard finished last."""
-    require_folder(out)
-    found = sorted(_records(out).items(), key=lambda item: item[0].stat().st_mtime_ns)
+    require_folder(folder)
+    found = sorted(_records(folder).items(), key=lambda item: item[0].stat().st_mtime_ns)
     if not found:
-        raise InputError(f"{out} holds no finished shard. Give the --out of `predict --shard`.")
+        raise InputError(f"{folder} holds no finished shard. Give the --out of `predict --shard`.")
     batch, _, count = found[-1][1].groups()
-    paths = _paths(out, batch, int(count))
+    paths = _paths(folder, batch, int(count))
     if missing := [str(index) for index, path in enumerate(paths) if not path.exists()]:
         raise JcxrError(
-            f"Of the {count} shards in {out}, these are not done, or had other films, flags or "
+            f"Of the {count} shards in {folder}, these are not done, or had other films, flags or "
             f"another model: {','.join(missing)}. Run them again."
         )
-    return _merge(out, paths)
+    form, rows, pictures = _read(paths)
+    with results_folder.claim(folder, form) as out:
+        return findings.publish(out, form, rows, pictures)
 
 
-def forget(out: Path, but: Record | None) -> None:
-    """Removes the records of other batches, whose masks are about to be replaced."""
+def forget(out: Path, starting: Record | None) -> None:
+    """Removes the records that a job outdates: its own shard's, and those of other batches."""
     for path, match in _records(out).items():
-        if not but or match[1] != but.batch:
+        if not starting or match[1] != starting.batch or path.name == starting.file:
             path.unlink(missing_ok=True)
 
 
@@ -91,7 +101,7 @@ def _paths(out: Path, batch: str, count: int) -> list[Path]:
     return [out / FOLDER / f"{batch}-{Shard(index, count)}.json" for index in range(count)]
 
 
-def _merge(out: Path, paths: Sequence[Path]) -> Outcome:
+def _read(paths: Sequence[Path]) -> tuple[Form, list[Row], Pictures]:
     rows: dict[int, Row] = {}
     pictures = None
     for path in paths:
@@ -99,10 +109,11 @@ def _merge(out: Path, paths: Sequence[Path]) -> Outcome:
             content = json.loads(path.read_text())
         except ValueError:
             raise JcxrError(f"{path} is damaged. Run that shard again.") from None
-        form = Form(**content["form"])
-        pictures = pictures or Pictures(form.structures)
+        lesions = lesions_of_version_4(content["form"]["structures"])  # Version 1 lists none.
+        form = Form(**{"lesions": lesions, **content["form"]})
+        pictures = pictures or Pictures(form.lesions)
         for place, row in content["rows"]:
             rows[place] = row
             pictures.offer(row, content["pictures"].get(row["id"]))
     assert pictures, "There is at least one shard."
-    return findings.publish(out, form, [rows[place] for place in sorted(rows)], pictures)
+    return form, [rows[place] for place in sorted(rows)], pictures

@@ -5,41 +5,38 @@ import functools
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import jax
 from ml_collections import ConfigDict
 
 from jcxr import cluster, runtime
-from jcxr import config as configs
-from jcxr.config import values
 from jcxr.config.files import split_spec
 from jcxr.data.cache import Cache
-from jcxr.data.case import SPLITS, Case
+from jcxr.data.case import SPLITS, Case, SplitRule
 from jcxr.data.folder import sound_datasets
+from jcxr.data.patients import patient_notes
 from jcxr.data.records import as_pairs, make_record
+from jcxr.imaging.kinds import describe_kinds
 from jcxr.imaging.preprocessing import Preprocessing
-from jcxr.imaging.structures import Structures, canonical
 from jcxr.inference import model_file
 from jcxr.inference.bones import BoneSuppressor
 from jcxr.inference.chain import Scene
 from jcxr.inference.loading import Builder, build
 from jcxr.inference.locations import NAME_IN_RUN
-from jcxr.inference.model import Inference, Model, Stored
+from jcxr.inference.model import Inference, Model
 from jcxr.inference.shapes import Shapes, learn_shapes
-from jcxr.models import catalogue
-from jcxr.models.encoders import imagenet
-from jcxr.models.network import IMAGE, Network, Variables
+from jcxr.io.output_folder import OutputFolder
+from jcxr.models.network import IMAGE, Variables
 from jcxr.reporting.report import TrainingRecord
-from jcxr.training import devices, loop, transfer
+from jcxr.training import loop
 from jcxr.training.logs import read_log
-from jcxr.workflows import evaluate, inner_models, run_folder
-from jcxr.workflows.dataset import Dataset, choose_structures, prepare
+from jcxr.workflows import evaluate, film_records, inner_models, run_folder, selection
+from jcxr.workflows.dataset import Dataset, prepare
+from jcxr.workflows.film_records import FilmRecord
 from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.pairs import evaluate_pairs
-from jcxr.workflows.recipe import Recipe, make_network
+from jcxr.workflows.recipe import Recipe
 from jcxr.workflows.scoring import Options, Results, write_results
-from jcxr.workflows.selection import require_same_cases
+from jcxr.workflows.setup import Setup, set_up
 
 logger = logging.getLogger(__name__)
 
@@ -61,122 +58,79 @@ def train(
     return run(setup, sound_datasets(data), workdir)[0]
 
 
-class Setup(NamedTuple):
-    """All that decides a run but its films.
-
-    Attributes:
-        outline: its network, but for the structures.
-        start: the model, or the file of the encoder's weights, that it starts from, if any.
-        settings: what its run folder records.
-        split_seed: for data with no split of its own.
-        lung_model, bone_model: those that it names, or that its preprocessing needs.
-    """
-
-    config: ConfigDict
-    outline: Network
-    structures: Sequence[str]
-    devices: Sequence[jax.Device]
-    start: Model | Path | None
-    settings: dict[str, Any]
-    split_seed: int
-    lung_model: Stored | None
-    bone_model: Model | None
-
-
-def set_up(
-    spec: str,
-    overrides: Mapping[str, str],
-    structures: Sequence[str],
-    init: str | Path | None,
-    *,
-    demo: bool = False,
-) -> Setup:
-    """Finds what is wrong with a call before any film is read."""
-    config = values.resolve(configs.load(*split_spec(spec)), overrides, demo=demo)
-    chosen = devices.choose(config.train.batch_size // config.train.accumulate)
-    donor = model_file.read_network(init) if init else None
-    outline = make_network(config, Structures(("lungs",)))
-    lungs, bones = inner_models.read(
-        Preprocessing(**config.data), config.lung_model, config.bone_model
-    )
-    if donor:
-        transfer.check_fits(donor, outline, config.data.size)
-    start = donor or imagenet.find(outline.encoder, config.encoder_weights)
-    settings = _settings(config, structures, donor, demo=demo)
-    for name, helper in (("lung model", lungs), ("bone model", bones)):
-        settings |= {name: model_file.digest(helper)} if helper else {}
-    if code := catalogue.digest(outline.name):
-        settings["the network's file"] = code
-    structures = structures or config.structures.replace(",", " ").split()
-    return Setup(config, outline, structures, chosen, start, settings, config.seed, lungs, bones)
-
-
 def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> tuple[Outcome, Results | None]:
     """Trains on `cases`, or with none, on phantoms. Gives its masks' scores too."""
-    config, outline, structures, chosen, start, settings, seed, lungs, bones = setup
-    donor = start if isinstance(start, Model) else None
-    with run_folder.claim(workdir):
+    config, settings, chosen, bones = setup.config, setup.settings, setup.devices, setup.bone_model
+    with run_folder.claim(workdir) as out:
         cluster.require_same("settings", settings)
         cluster.on_first(run_folder.check_settings, workdir, settings)
         preprocessing = Preprocessing(**config.data)
-        cases = cases or sound_datasets([_phantoms(config, workdir, "lesion" in structures)])
-        cases = as_pairs(cases) if outline.activation == IMAGE else cases
-        require_same_cases(cases)
-        learned = donor.network.structures.names if donor else ()
-        outputs = choose_structures(cases, structures, learned)
-        network = dataclasses.replace(outline, structures=outputs)
-        recipe = Recipe(config, network, chosen, start)
-        lungs = lungs or inner_models.implied_lung_model(outputs)
+        cases = cases or sound_datasets([_phantoms(config, workdir, "lesion" in setup.structures)])
+        cases = as_pairs(cases) if setup.outline.activation == IMAGE else cases
+        selection.require_same_cases(cases)
+        outputs, rule = cluster.on_first(
+            run_folder.as_begun, workdir, setup.outputs(cases), setup.split_rule
+        )
+        network = dataclasses.replace(setup.outline, structures=outputs)
+        recipe = Recipe(config, network, chosen, setup.start)
+        lungs = setup.lung_model or inner_models.implied_lung_model(outputs)
         chain = Builder().chain(preprocessing, lungs, bones)
         make = functools.partial(
             make_record, view=lambda f: chain.view(Scene(f)), structures=outputs
         )
         cache = Cache(workdir / run_folder.CACHE, make, (run_folder.deciding(settings), outputs))
-        dataset = prepare(cases, outputs, cache, seed=seed, learned=learned)
-        cluster.on_first(run_folder.record, workdir, settings, dataset.cases, dataset.identities)
+        recorded = cluster.on_first(run_folder.recorded_splits, workdir)
+        dataset = prepare(
+            cases, outputs, cache, rule=rule, recorded=recorded, learned=setup.learned
+        )
+        inherited = cluster.on_first(_record, workdir, setup, dataset, rule)
         synthetic = all(case.synthetic for case in dataset.split("train"))
-        synthetic &= donor is None or donor.synthetic
+        synthetic &= setup.donor is None or setup.donor.synthetic
         after = config.predict.to_dict()
         shapes: Shapes = {}
         if after.pop("shape_model"):
             shapes = learn_shapes(dataset.split("train"), outputs.names, preprocessing)
 
         def model(variables: Variables) -> Model:
-            facts = synthetic, seed, shapes, lungs, bones
+            facts = synthetic, rule, shapes, lungs, bones
             return Model(network, variables, preprocessing, Inference(**after), *facts)
 
-        job = recipe.job(dataset, lambda v: model_file.write_model(workdir / NAME_IN_RUN, model(v)))
+        job = recipe.job(dataset, lambda v: out.write({NAME_IN_RUN: model_file.to_bytes(model(v))}))
         hardware = f"{len(chosen)} x {chosen[0].device_kind}"
         hardware += f" in {cluster.count()} processes" * (cluster.count() > 1)
         logger.info(
             "%s %d steps on %s, in %s.", _describe(dataset), job.plan.steps, hardware, workdir
         )
+        notes = patient_notes(cases) + selection.unrecorded_notes(
+            [setup.init] if setup.init else []
+        )
+        facts = {"Data": _describe(dataset)}
+        if setup.outline.activation != IMAGE:
+            facts["Kinds"] = describe_kinds(outputs.names, outputs.lesions, setup.kinds(cases))
+        for line in filter(None, (facts.get("Kinds"), *notes)):
+            logger.info("%s", line)
         progress = loop.train(job, workdir)
-        facts = {
-            "Data": _describe(dataset),
+        facts |= {
             "Training": f"{progress.step} steps in {progress.seconds / 60:.1f} min on {hardware}",
             "Model": f"that of step {progress.best_step}",
         }
         best = model(cluster.on_first(lambda: model_file.read_network(workdir).variables))
-        return _test(workdir, best, dataset, TrainingRecord(facts, settings, read_log(workdir)))
+        split, scored = _cases_to_score(dataset, inherited, notes)
+        training = TrainingRecord(facts, settings, read_log(workdir))
+        return _score(out, best, scored, Options(split), notes, training)
+
+
+def _record(workdir: Path, setup: Setup, dataset: Dataset, rule: SplitRule) -> list[FilmRecord]:
+    ancestors = film_records.history([setup.init] if setup.init else [])
+    return run_folder.record(
+        workdir, setup.settings, dataset.structures, rule, dataset.records(), ancestors
+    )
 
 
 def _default_workdir(spec: str, data: Sequence[Path]) -> Path:
     name, preset = split_spec(spec)
     sets = "+".join(folder.resolve().name for folder in data) or "phantoms"
     return Path("runs", "-".join(filter(None, (Path(name).stem, preset, sets))))
-
-
-def _settings(
-    config: ConfigDict, structures: Sequence[str], donor: Model | None, *, demo: bool
-) -> dict[str, Any]:
-    """All that, with the data, decides the weights."""
-    return {
-        "--data": f"{config.demo.phantoms} phantoms" if demo else "given",
-        "--structures": ",".join(Structures.of(map(canonical, structures)).names) or "all",
-        "--init": model_file.digest(donor) if donor else "none",
-        **{k: v for k, v in values.flatten(config).items() if not k.startswith("demo.")},
-    }
 
 
 def _phantoms(config: ConfigDict, workdir: Path, lesions: bool) -> Path:
@@ -207,16 +161,30 @@ def _describe(dataset: Dataset) -> str:
     return f"{', '.join(dataset.structures.names)}: {films} films{rest}."
 
 
-def _test(
-    workdir: Path, best: Model, dataset: Dataset, training: TrainingRecord
+def _cases_to_score(
+    dataset: Dataset, inherited: Sequence[FilmRecord], notes: list[str]
+) -> tuple[str, list[Case]]:
+    """Picks the test films that neither the run nor an ancestor knows, or else another split."""
+    every = dataset.cases
+    cases = selection.of_split(every, "test", notes)
+    cases = selection.unseen(inherited, cases, every, "--init", notes, dataset.identities)
+    if {case.id for case in cases} & {case.id for case in dataset.split("test")}:
+        return "test", cases
+    split = "val" if dataset.split("val") else "train"
+    notes.append(f"The data has no test films to score. Scores on {split} flatter the model.")
+    return split, selection.of_split(every, split, notes)
+
+
+def _score(
+    out: OutputFolder,
+    best: Model,
+    cases: Sequence[Case],
+    options: Options,
+    notes: Sequence[str],
+    training: TrainingRecord,
 ) -> tuple[Outcome, Results | None]:
-    split = next(split for split in reversed(SPLITS) if dataset.split(split))
-    cases, options = [case for case in dataset.cases if case.split == split], Options(split)
-    notes = [f"The data has no test films. Scores on {split} flatter the model."] * (
-        split != "test"
-    )
     if isinstance(model := build(best), BoneSuppressor):
-        return evaluate_pairs(model, cases, workdir, options, notes, training), None
+        return evaluate_pairs(model, cases, out, options, notes, training), None
     results = evaluate.run_segmenter(model, cases, options)
     results.notes += notes
-    return cluster.on_first(write_results, workdir, results, options, training), results
+    return cluster.on_first(write_results, out, results, options, training), results
