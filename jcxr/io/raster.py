@@ -1,5 +1,7 @@
 """PNG, JPEG, TIFF, BMP and GIF files, for films and masks alike."""
 
+from pathlib import Path
+
 import imagecodecs
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
@@ -63,7 +65,8 @@ def _has_deep_colour(image: ImageFile) -> bool:
 
 def _deep_grey(path: str, image: Image.Image) -> Image.Image:
     """Of 16 bits in colour or with alpha, Pillow would keep the top eight."""
-    values = imagecodecs.imread(path, codec=str(image.format).lower())
+    decoder = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.tiff_decode
+    values = decoder(Path(path).read_bytes())
     if values.shape[-1] > 4:  # Each colour has a plane of its own.
         values = np.moveaxis(values, 0, -1)
     colours = values[..., : 3 if values.shape[-1] > 2 else 1]
