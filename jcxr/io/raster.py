@@ -1,5 +1,6 @@
 """PNG, JPEG, TIFF, BMP and GIF files, for films and masks alike."""
 
+import io
 from pathlib import Path
 
 import imagecodecs
@@ -10,6 +11,7 @@ from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from jcxr.errors import InputError
+from jcxr.io import png
 from jcxr.io.film import check_extent
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF")
@@ -21,7 +23,7 @@ _BITS = 258
 def decode(path: str) -> Image.Image:
     """The picture as a viewer shows it: turned by its EXIF tag, and with white the highest."""
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with _open(path) as image:
             check_extent(path, height=image.height, width=image.width, frames=_frames(image))
             inverted = getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == _WHITE_IS_ZERO
             deep_colour = _has_deep_colour(image)
@@ -42,10 +44,16 @@ def decode(path: str) -> Image.Image:
 
 def is_picture(path: str) -> bool:
     try:
-        Image.open(path, formats=_FORMATS).close()
-    except (OSError, Image.DecompressionBombError):
+        _open(path).close()
+    except (OSError, ValueError, Image.DecompressionBombError):
         return False
     return True
+
+
+def _open(path: str) -> ImageFile:
+    """Opens a picture, and decodes none of its pixels yet."""
+    content = png.without_metadata(path)
+    return Image.open(io.BytesIO(content) if content else path, formats=_FORMATS)
 
 
 def _frames(image: Image.Image) -> int:
@@ -66,7 +74,7 @@ def _has_deep_colour(image: ImageFile) -> bool:
 def _deep_grey(path: str, image: Image.Image) -> Image.Image:
     """Of 16 bits in colour or with alpha, Pillow would keep the top eight."""
     decoder = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.tiff_decode
-    values = decoder(Path(path).read_bytes())
+    values = decoder(png.without_metadata(path) or Path(path).read_bytes())
     if values.shape[-1] > 4:  # Each colour has a plane of its own.
         values = np.moveaxis(values, 0, -1)
     colours = values[..., : 3 if values.shape[-1] > 2 else 1]

@@ -1,8 +1,12 @@
+import struct
+import tracemalloc
+import zlib
+
 import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import jcxr
 from jcxr.io import film
@@ -98,3 +102,68 @@ def test_a_tiffs_preview_is_not_a_second_frame(tmp_path):
         file.write(picture(0))
         file.write(picture(0)[::4, ::4], subfiletype=1)
     np.testing.assert_allclose(jcxr.read(tmp_path / "a.tif").pixels, picture(0) / 255, atol=1e-6)
+
+
+def metadata_chunk(kind, keyword, content):
+    """Encodes a PNG chunk of a profile or text, compressed if its kind can be."""
+    between = {b"tEXt": b"\0", b"iTXt": b"\0\1\0en\0\0"}.get(kind, b"\0\0")
+    data = keyword + between + (content if kind == b"tEXt" else zlib.compress(content, 1))
+    return struct.pack(">I4s", len(data), kind) + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def write_png(path, pixels, chunk, *, last=False):
+    """Writes a PNG that has `chunk` after its header, or else after its pixels."""
+    content = bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels)))
+    at = -12 if last else 33
+    path.write_bytes(content[:at] + chunk + content[at:])
+    return path
+
+
+@pytest.mark.parametrize("deep_colour", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "last"), [(b"iCCP", False), (b"zTXt", False), (b"zTXt", True), (b"iTXt", True)]
+)
+def test_a_png_with_a_large_profile_or_text_is_read(kind, last, deep_colour, tmp_path, capfd):
+    pixels = np.dstack([GREY.astype(np.uint16)] * 3) if deep_colour else GREY
+    chunk = metadata_chunk(kind, b"Comment", b"x" * 1_200_000)
+    path = write_png(tmp_path / "a.png", pixels, chunk, last=last)
+    np.testing.assert_allclose(jcxr.read(path).pixels, GREY / 255, atol=1e-6)
+    assert not capfd.readouterr().err
+    assert PngImagePlugin.MAX_TEXT_CHUNK == 2**20
+
+
+@pytest.mark.parametrize("megabytes", [0, 2, 20])
+@pytest.mark.parametrize("kind", [b"tEXt", b"zTXt", b"iTXt"])
+@pytest.mark.parametrize("keyword", [b"XML:com.adobe.xmp", b"Raw profile type exif"])
+def test_a_pngs_text_turns_it_upright_however_long(keyword, kind, megabytes, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    text = b'tiff:Orientation="6"'
+    if keyword.endswith(b"exif"):
+        text = b"\nexif\n0\n" + exif.tobytes().hex().encode()
+    text += (b"\n" + b"0" * 72) * (15_000 * megabytes)
+    path = write_png(tmp_path / "a.png", np.rot90(GREY), metadata_chunk(kind, keyword, text))
+    np.testing.assert_allclose(jcxr.read(path).pixels, GREY / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kind", "keyword"), [(b"iCCP", b"sRGB"), (b"zTXt", b"Note"), (b"iTXt", b"XML:com.adobe.xmp")]
+)
+def test_a_pngs_metadata_is_not_inflated_without_bound(kind, keyword, tmp_path):
+    chunk = metadata_chunk(kind, keyword, bytes(200_000_000))
+    path = write_png(tmp_path / "a.png", GREY, chunk * 3)
+    tracemalloc.start()
+    try:
+        assert jcxr.read(path).pixels.shape == GREY.shape
+        assert tracemalloc.get_traced_memory()[1] < 150_000_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("kept", [45, 60, 300])
+def test_a_png_with_text_that_is_cut_short_is_refused(kept, tmp_path):
+    chunk = metadata_chunk(b"zTXt", b"XML:com.adobe.xmp", b"some text")
+    path = write_png(tmp_path / "a.png", GREY, chunk)
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(jcxr.InputError, match=r"a\.png"):
+        jcxr.read(path)
