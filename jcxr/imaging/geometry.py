@@ -8,6 +8,7 @@ from PIL import Image
 from jcxr.imaging.morphology import Box, bounds
 
 _GAP = 3
+_MAX_GROWTH = 4  # Of a half-resized picture, over the larger of the first and the last.
 
 
 def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -15,14 +16,34 @@ def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
     For speed, a far larger one is first averaged in blocks, down to about three times `shape`.
     """
-    (height, width), size = image.shape, (shape[1], shape[0])
+    height, width = image.shape
     rows = height // (_GAP * shape[0]) if image.dtype == np.float32 else 0
     if rows > 1:  # In NumPy, since Pillow would begin with a copy.
         whole = height - height % rows
         rest = [image[whole:].mean(0, keepdims=True)] if whole < height else []
         image = np.concatenate([image[:whole].reshape(-1, rows, width).mean(1), *rest])
     box = (0, 0, width, height / max(rows, 1))
-    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR, box, _GAP))
+    return _resample(image, shape, box, _GAP)
+
+
+def _resample(
+    image: np.ndarray,
+    shape: tuple[int, ...],
+    box: tuple[float, float, float, float],
+    gap: float | None = None,
+) -> np.ndarray:
+    """Resizes the `box` (left, top, right, bottom) of `image`, in memory that grows with pixels.
+
+    Pillow changes the width first, so on the way to a long thin `shape` it would hold every old
+    row at the new width. There the height goes first.
+    """
+    (old_height, old_width), (height, width) = image.shape, shape
+    left, top, right, bottom = box
+    picture, bilinear = Image.fromarray(image), Image.Resampling.BILINEAR
+    if old_height * width > _MAX_GROWTH * max(image.size, height * width):
+        picture = picture.resize((old_width, height), bilinear, (0, top, old_width, bottom), gap)
+        top, bottom = 0, height
+    return np.asarray(picture.resize((width, height), bilinear, (left, top, right, bottom), gap))
 
 
 def bilinear_weights(old: int, new: int, start: float = 0, stop: float = 1) -> np.ndarray:
@@ -69,9 +90,7 @@ def above_zero(plane: np.ndarray, canvas: np.ndarray) -> None:
         spans.append(slice(first, min(last, new)))
         ends.append((first * old / new, min(last, new) * old / new))
     part, ((top, bottom), (left, right)) = canvas[*spans], ends
-    box = (left, top, right, bottom)
-    resized = Image.fromarray(plane).resize(part.shape[::-1], Image.Resampling.BILINEAR, box)
-    np.greater(np.asarray(resized), 0, out=part)
+    np.greater(_resample(plane, part.shape, (left, top, right, bottom)), 0, out=part)
 
 
 def coverage(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
