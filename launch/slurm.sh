@@ -33,11 +33,13 @@ if [[ -n ${SLURM_ARRAY_TASK_ID:-} ]]; then
   esac
 fi
 
-if ((${SLURM_NTASKS:-1} > 1)); then
+# Some releases of Slurm leave SLURM_NTASKS unset unless the job gives --ntasks.
+processes=${SLURM_NTASKS:-$((SLURM_JOB_NUM_NODES * ${SLURM_NTASKS_PER_NODE:-1}))}
+if ((processes > 1)); then
   first=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
   address=$(scontrol show node "$first" | sed -n 's/.*NodeAddr=\([^ ]*\).*/\1/p')
   export JCXR_COORDINATOR=$address:${JCXR_PORT:-$((20000 + SLURM_JOB_ID % 10000))}
-  export JCXR_PROCESSES=$SLURM_NTASKS
+  export JCXR_PROCESSES=$processes
 fi
 
 # This shell gets SIGTERM only if Slurm is ending the job, and then Slurm decides on a requeue.
@@ -45,7 +47,8 @@ ending=
 trap 'ending=yes' TERM
 ulimit -c 0 # JAX aborts a process that has lost another, and a core dump is of no use then.
 # shellcheck disable=SC2016 # Each task expands these for itself.
-srun ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} --kill-on-bad-exit=0 --wait=45 \
+srun --ntasks="$processes" ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
+  --kill-on-bad-exit=0 --wait=45 \
   bash -c 'JCXR_PROCESS=$SLURM_PROCID exec jcxr "$@"' jcxr "${words[@]}"
 status=$?
 

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 from pathlib import Path
 
@@ -37,6 +38,18 @@ def test_two_nodes_save_on_a_warning_requeue_and_end_as_an_unbroken_run(
     for words in ("in 2 processes", "Stopped and saved at step", "Resuming from step"):
         assert words in output(slurm, job)
     assert (workdir / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
+
+
+def test_two_nodes_join_one_run_where_slurm_leaves_the_number_of_tasks_unset(slurm, tmp_path):
+    stand_in = tmp_path / "jcxr"
+    stand_in.write_text('#!/bin/sh\necho "$JCXR_PROCESS/$JCXR_PROCESSES@${JCXR_COORDINATOR%:*}"')
+    stand_in.chmod(0o755)
+    folder, script = shlex.quote(str(tmp_path)), shlex.quote(str(SCRIPT))
+    command = f"unset SLURM_NTASKS SLURM_NPROCS; PATH={folder}:$PATH {script} train"
+    flags = "--parsable", "--output=%A.out", "--nodes=2", "--ntasks-per-node=1"
+    job = slurm("sbatch", *flags, f"--wrap={command}")
+    assert slurm.wait(job) == {"COMPLETED"}
+    assert sorted(output(slurm, job).split()) == ["0/2@127.0.0.1", "1/2@127.0.0.1"]
 
 
 def test_one_node_saves_when_cancelled_and_stays_cancelled(slurm, phantoms, tmp_path):
