@@ -13,6 +13,9 @@ RUN apt-get update \
 ARG EXTRA=""
 RUN --mount=type=bind,target=/source pip install --no-cache-dir "/source${EXTRA:+[$EXTRA]}"
 
+# GKE mounts NVIDIA's driver there, and leaves it to the image to look.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+
 # Any user may write there, so `--user` keeps the caches working.
 ENV HOME=/tmp
 USER 1000

@@ -71,6 +71,8 @@ spec:
               value: jcxr-0.jcxr:8476
             - name: JCXR_PROCESSES
               value: "2"
+            - name: JCXR_JOIN_SECONDS # A pod may first wait for a node, a driver and the image.
+              value: "3600"
             - name: JCXR_PROCESS
               valueFrom:
                 fieldRef:

@@ -16,6 +16,8 @@ from jcxr.cluster import messages
 from jcxr.errors import InputError, JcxrError
 
 SILENCE_SECONDS = 30
+_JOIN_SECONDS = 300
+_MAX_JOIN_SECONDS = 3600  # JAX's coordinator itself waits no longer.
 _LOOPBACK = ("127.0.0.1", "localhost")
 _FOR_EVER = 20 * 24 * 3600  # A process that is slow is waited for. One that is dead falls silent.
 
@@ -32,9 +34,11 @@ class Team:
         """Nothing is detected, and no metadata server is asked, unless the coordinator is `tpu`."""
         address = os.environ["JCXR_COORDINATOR"]
         options = {"cluster_detection_method": "gcetpu"} if address == "tpu" else _given(address)
+        join_seconds = _join_seconds()
         jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python cannot interrupt a wait for others.
         jax.distributed.initialize(
+            initialization_timeout=join_seconds,
             heartbeat_timeout_seconds=SILENCE_SECONDS,
             shutdown_timeout_seconds=SILENCE_SECONDS,
             **options,
@@ -87,6 +91,16 @@ class Team:
         collectives = _jax.make_gloo_tcp_collectives(self._store, hostname=host)
         client = functools.partial(xla_bridge.make_cpu_client, collectives)
         jax.extend.backend.register_backend_factory("cpu", client, priority=0, fail_quietly=False)
+
+
+def _join_seconds() -> int:
+    """Reads from the environment how long a process waits for the others to start."""
+    seconds = os.environ.get("JCXR_JOIN_SECONDS") or str(_JOIN_SECONDS)
+    if not (seconds.isdecimal() and 0 < int(seconds) <= _MAX_JOIN_SECONDS):
+        raise InputError(
+            f"JCXR_JOIN_SECONDS is {seconds!r}. Set it to a number from 1 to {_MAX_JOIN_SECONDS}."
+        )
+    return int(seconds)
 
 
 def _given(address: str) -> dict[str, Any]:

@@ -7,10 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from jcxr.cluster.team import Team
+from jcxr.errors import InputError
 from jcxr.training.logs import read_log
 from tests.support import TINY, rows_of, until
 
@@ -114,3 +117,30 @@ def test_a_wrong_environment_is_a_wrong_call(command, address, count, words, jcx
         monkeypatch.setenv(f"JCXR_{name}", value)
     result = jcxr_cli(command, "--data=data", "--out=out")
     assert (result.status, words in result.err) == (2, True)
+
+
+@pytest.fixture
+def joins(monkeypatch):
+    """Notes the options of each call to join a cluster, in place of joining one."""
+    calls = []
+    for name, value in (("COORDINATOR", "127.0.0.1:9"), ("PROCESSES", "2"), ("PROCESS", "1")):
+        monkeypatch.setenv(f"JCXR_{name}", value)
+    monkeypatch.setattr(jax.distributed, "initialize", lambda **options: calls.append(options))
+    monkeypatch.setattr(Team, "_keep_arrays_on", lambda *_: None)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    return calls
+
+
+@pytest.mark.parametrize(("given", "seconds"), [("", 300), ("3600", 3600)])
+def test_the_environment_sets_how_long_to_wait_for_the_others(given, seconds, joins, monkeypatch):
+    monkeypatch.setenv("JCXR_JOIN_SECONDS", given)
+    Team.from_environment()
+    assert [options["initialization_timeout"] for options in joins] == [seconds]
+
+
+@pytest.mark.parametrize("given", ["0", "1h", "3601"])
+def test_a_wait_that_jax_would_not_keep_is_refused(given, joins, monkeypatch):
+    monkeypatch.setenv("JCXR_JOIN_SECONDS", given)
+    with pytest.raises(InputError, match=r"JCXR_JOIN_SECONDS.*from 1 to 3600"):
+        Team.from_environment()
+    assert not joins
