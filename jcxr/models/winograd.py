@@ -106,7 +106,9 @@ def _scan_strips(
     """Scans over strips of `x`, with a rim of one pixel, and of `others`, without."""
     batch, height, width, depth = x.shape
     across, down = -(-width // 4), -(-height // 4)
-    shared = parallel.cores() > jax.local_device_count()
+    # Strips set the order in which the kernel's gradient is summed. Counting the devices of all
+    # processes keeps that order the same however the processes divide them.
+    shared = parallel.cores() > jax.device_count()
     tiles = max(
         (_SHARED_STRIP_ELEMENTS if shared else _STRIP_ELEMENTS) // (16 * channels), _MIN_TILES
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from jcxr import parallel
 from jcxr.models import convolution, taps
 from jcxr.models.taps import Spacing
 
@@ -76,6 +77,20 @@ def test_depthwise_equals_a_grouped_convolution(dilation):
     rng, shapes = np.random.default_rng(0), ((2, 19, 11, 5), (3, 3, 1, 5), (2, 19, 11, 5))
     ours = partial(taps.depthwise, spacing=Spacing(1, dilation))
     assert_same(ours, grouped, *(rng.standard_normal(shape, np.float32) for shape in shapes))
+
+
+def test_gradients_have_the_same_bits_however_processes_divide_the_devices(monkeypatch):
+    rng, shapes = np.random.default_rng(0), ((1, 160, 160, 32), (3, 3, 32, 32), (1, 160, 160, 32))
+    arrays = [rng.standard_normal(shape, np.float32) for shape in shapes]
+    monkeypatch.setattr(parallel, "cores", lambda: 2)
+    monkeypatch.setattr(jax, "device_count", lambda: 2)
+
+    def in_a_process_of(devices):
+        monkeypatch.setattr(jax, "local_device_count", lambda: devices)
+        return jax.jit(partial(value_and_gradients, convolution.tuned))(*arrays)
+
+    for a, b in zip(in_a_process_of(1), in_a_process_of(2), strict=True):
+        np.testing.assert_array_equal(a, b)
 
 
 def test_tuned_equals_scipy():
