@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs a command in this checkout's own environment, which it first makes or updates if it must.
 #   launch/venv.sh python -m jcxr.main --config configs/xraynet.py
-# PYTHON chooses the interpreter (3.11 or newer), and JCXR_VENV the folder.
+# PYTHON chooses the interpreter (3.11 to 3.14), and JCXR_VENV the folder.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
