@@ -17,15 +17,21 @@ from jcxr.io.film import check_extent
 
 _END_OF_IMAGE = b"\xff\xd9"
 _J2K_SIZE = b"\xff\x4f\xff\x51"
-_DECODERS = {
+# Lossless, recompressed from JPEG, and lossy. pydicom 3.0 has no names for them.
+_JPEG_XL = ("1.2.840.10008.1.2.4.110", "1.2.840.10008.1.2.4.111", "1.2.840.10008.1.2.4.112")
+_DECODERS: dict[str, str] = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg_decode"),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
+    **dict.fromkeys(_JPEG_XL, "jpegxl_decode"),
 }
 
 
 def stored_values(path: str, header: pydicom.Dataset) -> np.ndarray:
-    """One frame, as integers (H, W) or RGB (H, W, 3), without the bits that are not its own."""
+    """Decodes the film's one frame, without the bits that are not its own.
+
+    Returns integers (H, W), or RGB (H, W, 3).
+    """
     syntax = header.file_meta.TransferSyntaxUID
     if syntax not in (*_DECODERS, *uid.UncompressedTransferSyntaxes, uid.RLELossless):
         name = syntax.name if syntax.keyword else "a private transfer syntax"
@@ -36,12 +42,15 @@ def stored_values(path: str, header: pydicom.Dataset) -> np.ndarray:
     try:
         if syntax in _DECODERS:
             values = _decompress(header, _DECODERS[syntax], shape)
+            signed = bool(header.get("PixelRepresentation"))
+            values = _drop_unused_bits(values, bits=bits, high=high, signed=signed)
         else:
             values = pydicom.pixels.pixel_array(header, bits_stored=high)
             values = values >> (high - bits) if high > bits else values
     except Exception:  # Each decoder has kinds of its own.
+        name = "JPEG XL" if syntax in _JPEG_XL else syntax.name
         raise InputError(
-            f"{path} has pixels that are cut short or damaged ({syntax.name}). Export it again."
+            f"{path} has pixels that are cut short or damaged ({name}). Export it again."
         ) from None
     if values.shape != shape:  # It has more frames than its header admits.
         check_extent(path, height=1, width=1, frames=len(values))
@@ -49,8 +58,10 @@ def stored_values(path: str, header: pydicom.Dataset) -> np.ndarray:
 
 
 def _decompress(header: pydicom.Dataset, decoder: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Decodes the first frame, and raises unless it is whole and has `shape`."""
     stream = next(generate_frames(header.PixelData, number_of_frames=1))
-    if _END_OF_IMAGE not in stream[-1024:]:  # JPEG's decoder would fill the rest with grey.
+    # JPEG's decoder would fill the rest with grey. JPEG XL has no such marker, and needs none.
+    if decoder != "jpegxl_decode" and _END_OF_IMAGE not in stream[-1024:]:
         raise EOFError
     if decoder == "jpeg2k_decode":  # It alone decodes before it looks at the room.
         right, bottom, left, top = struct.unpack_from(">4I", stream, stream.index(_J2K_SIZE) + 8)
@@ -59,8 +70,38 @@ def _decompress(header: pydicom.Dataset, decoder: str, shape: tuple[int, ...]) -
     room = np.empty(2 * np.prod(shape), np.uint8)  # A stream that claims more is refused unread.
     is_rgb = header.PhotometricInterpretation == "RGB" and b"JFIF" not in stream[:64]
     options = {"colorspace": "RGB"} if is_rgb and decoder == "jpeg_decode" else {}
-    values = getattr(imagecodecs, decoder)(stream, out=room.data, **options).reshape(shape)
-    if not header.get("PixelRepresentation") or values.dtype.kind == "i":
+    values = getattr(imagecodecs, decoder)(stream, out=room.data, **options)
+    if decoder == "jpegxl_decode" and (values.shape != shape or values.dtype.kind != "u"):
+        raise ValueError
+    return values.reshape(shape)
+
+
+def _drop_unused_bits(values: np.ndarray, *, bits: int, high: int, signed: bool) -> np.ndarray:
+    """Keeps the `bits` bits below bit `high` of decompressed values.
+
+    A stream may be deeper than BitsStored. Its further bits may hold an overlay or rubbish, but
+    they may also belong to the picture: lossy coding overshoots, and some headers understate the
+    depth. Dropping those would wrap white round to black, which makes the picture rougher.
+    """
+    has_sign = values.dtype.kind == "i"
+    least = -(2 ** (bits - 1)) if has_sign else 0
+    fits = bits >= 8 * values.itemsize or least <= values.min() <= values.max() < least + 2**bits
+    if signed and not has_sign:  # Only JPEG 2000 knows a sign.
+        return _bit_field(values, bits=bits, high=bits if fits else high, signed=True)
+    if fits:
         return values
-    spare = 8 * values.itemsize - min(header.BitsStored, 8 * values.itemsize)
-    return (values << spare).view(f"i{values.itemsize}") >> spare  # JPEG knows no sign.
+    kept = _bit_field(values, bits=bits, high=high, signed=signed)
+    return kept if _roughness(kept) <= _roughness(values) else values
+
+
+def _bit_field(values: np.ndarray, *, bits: int, high: int, signed: bool) -> np.ndarray:
+    """Reads the `bits` bits below bit `high` of each value as a number."""
+    width = 8 * values.itemsize
+    at_top = values << max(width - high, 0)
+    return at_top.view(f"{'i' if signed else 'u'}{values.itemsize}") >> max(width - bits, 0)
+
+
+def _roughness(values: np.ndarray) -> int:
+    """Sums the steps between neighbouring pixels, down and across."""
+    wide = values.astype(np.int32)
+    return sum(int(np.abs(np.diff(wide, axis=axis)).sum(dtype=np.int64)) for axis in (0, 1))

@@ -7,6 +7,7 @@ import pydicom
 
 from jcxr.imaging.borders import middle
 from jcxr.imaging.contrast import stretch
+from jcxr.io.dicom import exposure, luts
 from jcxr.io.dicom.facts import numbers
 
 _MOST_HIDDEN = 0.005  # The share of pixels that a window may clip.
@@ -15,7 +16,7 @@ _SAMPLES = 128  # Rows to judge a window by.
 
 
 def brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
-    """From 0 to 1. It is worked out once for each stored value, then looked up."""
+    """Maps stored values to greys from 0 to 1, through a table with an entry for each level."""
     if stored.itemsize > 2:
         levels, index = np.unique(stored, return_inverse=True)
     else:
@@ -33,9 +34,18 @@ def brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
         counts = [
             np.bincount(x.ravel(), minlength=len(levels))[shown] for x in (rows, middle(rows))
         ]
-        values = _voi(_modality(levels[shown].astype(float), header), counts[0], counts[1], header)
-        table[shown] = stretch(_presentation(values, header))
+        table[shown] = stretch(_greys(levels[shown].astype(float), counts[0], counts[1], header))
     return table[index]
+
+
+def _greys(
+    levels: np.ndarray, everywhere: np.ndarray, in_middle: np.ndarray, header: pydicom.Dataset
+) -> np.ndarray:
+    """Maps stored `levels` to greys on any scale, with bone high."""
+    values = _modality(levels, header)
+    if exposure.is_raw(header):
+        return exposure.window(exposure.attenuation(levels, values, header), in_middle)
+    return _presentation(_voi(values, everywhere, in_middle, header), header)
 
 
 def _is_padding(levels: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
@@ -48,7 +58,7 @@ def _is_padding(levels: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
 
 def _modality(values: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
     if header.get("ModalityLUTSequence"):
-        return _look_up(values, header.ModalityLUTSequence[0], header)
+        return luts.look_up(values, header.ModalityLUTSequence[0], header)
     slope, intercept = (sum(numbers(header, key)) for key in ("RescaleSlope", "RescaleIntercept"))
     return values * (slope or 1) + intercept
 
@@ -62,7 +72,7 @@ def _voi(
     `in_middle` count the pixels that have each of `values`.
     """
     for item in header.get("VOILUTSequence") or ():
-        if np.ptp(shown := _look_up(values, item, header)):
+        if np.ptp(shown := luts.look_up(values, item, header)):
             return shown
     for shown in _windows(values, header):
         low, high = shown < -0.498, shown > 0.498
@@ -95,23 +105,7 @@ def _presentation(values: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
     inverted = header.PhotometricInterpretation == "MONOCHROME1"
     inverted |= header.get("PresentationLUTShape") == "INVERSE"
     if header.get("PresentationLUTSequence"):
-        entries = _entries(header.PresentationLUTSequence[0], header)
+        entries = luts.entries(header.PresentationLUTSequence[0], header)
         values = np.interp(stretch(values), np.linspace(0, 1, len(entries)), entries)
         inverted &= entries[0] <= entries[-1]
     return -values if inverted else values
-
-
-def _look_up(values: np.ndarray, item: pydicom.Dataset, header: pydicom.Dataset) -> np.ndarray:
-    """pydicom's own fails on 8-bit entries, and on a negative start in an implicit VR."""
-    entries, first = _entries(item, header), item.LUTDescriptor[1]
-    if first >= 2**15 and (header.get("PixelRepresentation") or values.min() < 0):
-        first -= 2**16
-    return entries[np.clip(np.rint(values) - first, 0, len(entries) - 1).astype(int)]
-
-
-def _entries(item: pydicom.Dataset, header: pydicom.Dataset) -> np.ndarray:
-    count, data = item.LUTDescriptor[0] % 2**16 or 2**16, item.LUTData
-    if isinstance(data, bytes):
-        order = "<" if header.file_meta.TransferSyntaxUID.is_little_endian else ">"
-        data = np.frombuffer(data, f"{order}u2" if len(data) >= 2 * count else "u1")
-    return np.ravel(np.asarray(data, float))[:count]
