@@ -1,49 +1,81 @@
 """Masks as a DICOM Segmentation."""
 
-from pathlib import Path
+import colorsys
+from collections.abc import Collection
 
 import highdicom as hd
 import numpy as np
-import pydicom
 from pydicom.sr.codedict import codes
 
-from jcxr.imaging.structures import ANATOMY, Masks
+from jcxr.imaging.structures import Masks
 from jcxr.io.dicom import derived
+from jcxr.io.dicom.concepts import concept_of
+from jcxr.io.dicom.text import long_string, printable
+from jcxr.io.dicom.uids import array_digest, uid_of
+
+_HUE_STEP = 0.382  # The golden angle, in turns, keeps any number of colours apart.
 
 
-def write_seg(path: Path, source: pydicom.Dataset, masks: Masks) -> None:
-    """One binary segment for each mask, so that they may overlap. `source` is from `source_of`."""
-    planes = np.stack(list(masks.values())).view(np.uint8)
+def encode_seg(
+    source: derived.Source, masks: Masks, *, lesions: Collection[str], model: derived.ModelId
+) -> bytes:
+    """Encodes each mask as a binary segment, so that masks may overlap.
+
+    Args:
+        source: the film, from `derived.source_of`.
+        masks: boolean, on the film's grid.
+        lesions: the structures that are lesions. All others are organs.
+        model: what made the masks.
+    """
+    planes = np.stack(list(masks.values())).astype(bool, copy=False).view(np.uint8)
+    kinds = [(name, name in lesions) for name in masks]
+    uid = derived.result_uid(source, model, ["SEG", kinds, array_digest(np.packbits(planes))])
+    segments = [
+        _describe(number, name, is_lesion=name in lesions, model=model)
+        for number, name in enumerate(masks, 1)
+    ]
     segmentation = hd.seg.Segmentation(
         source_images=[source],
         pixel_array=np.moveaxis(planes, 0, -1)[None],
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-        segment_descriptions=[_describe(number, name) for number, name in enumerate(masks, 1)],
-        manufacturer_model_name=derived.NAME,
-        software_versions=derived.VERSION,
+        segment_descriptions=segments,
         device_serial_number="0",
         content_label="CHEST",
         omit_empty_frames=False,
-        **derived.new_instance(9001, "segmentation"),
+        **derived.new_instance(uid, model, 9001, "segmentation"),
     )
-    segmentation.PatientOrientation = source.PatientOrientation
-    derived.save(path, segmentation)
+    segmentation.ContentCreatorName = ""  # DCMTK warns without it.
+    # highdicom draws this UID at random.
+    for item in (*segmentation.DimensionOrganizationSequence, *segmentation.DimensionIndexSequence):
+        item.DimensionOrganizationUID = uid_of("dimensions", uid)
+    return derived.encode(segmentation, source)
 
 
-def _describe(number: int, name: str) -> hd.seg.SegmentDescription:
-    organ, side = derived.concept(name)
-    normal, abnormal = codes.SCT.AnatomicalStructure, codes.SCT.MorphologicallyAbnormalStructure
+def _describe(
+    number: int, name: str, *, is_lesion: bool, model: derived.ModelId
+) -> hd.seg.SegmentDescription:
+    """Says what one segment shows, and which model drew it."""
+    concept = concept_of(name, is_lesion=is_lesion)
+    algorithm = hd.AlgorithmIdentificationSequence(
+        name=long_string(model.name),
+        family=codes.DCM.ArtificialIntelligence,
+        version=model.digest,
+        source=f"{derived.NAME} {derived.VERSION}",
+    )
+    colour = colorsys.hsv_to_rgb(number * _HUE_STEP % 1, 0.65, 0.95)
     description = hd.seg.SegmentDescription(
-        number,
-        name[:64],
-        normal if name in ANATOMY else abnormal,
-        organ,
-        hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
-        hd.AlgorithmIdentificationSequence(
-            derived.NAME, codes.DCM.ArtificialIntelligence, derived.VERSION
-        ),
+        segment_number=number,
+        segment_label=long_string(name),
+        segmented_property_category=concept.category,
+        segmented_property_type=concept.type,
+        algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+        algorithm_identification=algorithm,
+        display_color=hd.color.CIELabColor.from_rgb(*(round(255 * part) for part in colour)),
     )
-    if side:
-        kind = description.SegmentedPropertyTypeCodeSequence[0]
-        kind.SegmentedPropertyTypeModifierCodeSequence = [hd.sr.CodedConcept.from_code(side)]
+    description.SegmentDescription = printable(name)[:1024]  # The label may have been cut.
+    if concept.side:
+        item = description.SegmentedPropertyTypeCodeSequence[0]
+        item.SegmentedPropertyTypeModifierCodeSequence = [
+            hd.sr.CodedConcept.from_code(concept.side)
+        ]
     return description

@@ -1,65 +1,87 @@
 """The cardiothoracic ratio as a DICOM measurement report (PS3.16, TID 1500)."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-import highdicom as hd
 import numpy as np
-import pydicom
 from highdicom import sr
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from jcxr.io.dicom import derived
+from jcxr.io.dicom.concepts import private_code
+from jcxr.io.dicom.text import printable
+from jcxr.io.dicom.uids import uid_of
 
 # A structure's leftmost and rightmost pixels, each as (x, y).
 Ends = tuple[tuple[int, int], tuple[int, int]]
 
-_DEVICE = pydicom.uid.generate_uid(entropy_srcs=[derived.NAME])
 _PIXELS = Code("{pixels}", "UCUM", "pixels")
 
 
-def write_sr(
-    path: Path,
-    source: pydicom.Dataset,
+def encode_sr(
+    source: derived.Source,
     *,
     ctr: float,
     heart: Ends,
     chest: Ends,
     column_mm: float | None,
     comments: Sequence[str],
-) -> None:
-    """Widths are in pixels unless `column_mm` is given. `source` is from `source_of`."""
+    model: derived.ModelId,
+) -> bytes:
+    """Encodes the ratio and both widths, which are in pixels unless `column_mm` is given.
 
-    def width(name: Code, ends: Ends) -> sr.Measurement:
-        (left, y), (right, other_y) = ends
-        level = (y + other_y) / 2 + 0.5  # The first pixel reaches from 0 to 1.
-        line = sr.CoordinatesForMeasurement(
-            sr.GraphicTypeValues.POLYLINE,
-            np.array([[left, level], [right + 1, level]]),
-            sr.SourceImageForRegion.from_source_image(source),
-        )
-        value = round((right + 1 - left) * (column_mm or 1.0), 1)
-        unit = codes.UCUM.Millimeter if column_mm else _PIXELS
-        return sr.Measurement(name, value, unit, referenced_coordinates=[line])
-
+    DICOM's codes for a cardiothoracic ratio and a thoracic diameter are those of fetal ultrasound.
+    So the ratio has a private code, and the chest has SNOMED's Width. The heart cannot have that
+    too: dcmqi reads only the group's finding site, and would report two widths of the chest.
+    """
+    ends = np.array([heart, chest]).tolist()
+    result = ["SR", float(ctr), ends, float(column_mm or 0), list(comments)]
+    uid = derived.result_uid(source, model, result)
+    ratio = private_code("CTR", "Cardiothoracic ratio")
+    diameter = private_code("TCD", "Transverse cardiac diameter")
     group = sr.MeasurementsAndQualitativeEvaluations(
-        sr.TrackingIdentifier(hd.UID(), "Cardiothoracic ratio"),
-        algorithm_id=sr.AlgorithmIdentification(derived.NAME, derived.VERSION),
+        sr.TrackingIdentifier(uid_of("tracking", uid), "Cardiothoracic ratio"),
+        algorithm_id=sr.AlgorithmIdentification(printable(model.name), model.digest),
         finding_sites=[sr.FindingSite(codes.SCT.Chest)],
         measurements=[
-            sr.Measurement(derived.own_code("CTR", "Cardiothoracic ratio"), ctr, codes.UCUM.Ratio),
-            width(derived.own_code("TCD", "Transverse cardiac diameter"), heart),
-            width(codes.LN.TransverseThoracicDiameter, chest),
+            sr.Measurement(ratio, float(ctr), codes.UCUM.Ratio),
+            _width(source, diameter, heart, column_mm),
+            _width(source, codes.SCT.Width, chest, column_mm, site=codes.SCT.Chest),
         ],
         source_images=[sr.SourceImageForMeasurementGroup.from_source_image(source)],
     )
     for comment in comments:
         group[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, comment, "CONTAINS"))
-    device = sr.DeviceObserverIdentifyingAttributes(_DEVICE, derived.NAME)
+    device = sr.DeviceObserverIdentifyingAttributes(uid_of("device"), derived.NAME)
     context = sr.ObservationContext(
         observer_device_context=sr.ObserverContext(codes.DCM.Device, device)
     )
     report = sr.MeasurementReport(context, codes.SCT.ImagingProcedure, [group])
-    instance = derived.new_instance(9002, "cardiothoracic ratio")
-    derived.save(path, sr.ComprehensiveSR([source], report[0], is_complete=True, **instance))
+    instance = derived.new_instance(uid, model, 9002, "cardiothoracic ratio")
+    document = sr.ComprehensiveSR([source], report[0], is_complete=True, **instance)
+    return derived.encode(document, source)
+
+
+def _width(
+    source: derived.Source,
+    name: Code | sr.CodedConcept,
+    ends: Ends,
+    column_mm: float | None,
+    *,
+    site: Code | None = None,
+) -> sr.Measurement:
+    """Describes a width, with a level line on the film from edge to edge."""
+    (left, left_y), (right, right_y) = ends
+    level = (left_y + right_y) / 2 + 0.5  # The first pixel reaches from 0 to 1.
+    line = sr.CoordinatesForMeasurement(
+        sr.GraphicTypeValues.POLYLINE,
+        np.array([[left, level], [right + 1, level]]),
+        sr.SourceImageForRegion.from_source_image(source),
+    )
+    return sr.Measurement(
+        name,
+        round(float((right + 1 - left) * (column_mm or 1)), 1),
+        codes.UCUM.Millimeter if column_mm else _PIXELS,
+        finding_sites=[sr.FindingSite(site)] if site else None,
+        referenced_coordinates=[line],
+    )
