@@ -12,7 +12,8 @@ from jcxr.errors import InputError, suggest
 
 _MODEL = "the folder of a run or an ensemble, a .safetensors file, default, or unsupervised"
 _LAYOUTS = (
-    "jsrt, montgomery, shenzhen, yang, wingspan, via, coco, labelmap, dicom-seg, nifti or nnunet"
+    "jsrt, montgomery, shenzhen, yang, wingspan, via, coco, labelme, cvat, labelmap, dicom-seg, "
+    "nifti, slicer or nnunet"
 )
 _OVERRIDE = "--config."
 _MAX_SHARDS = 10_000
@@ -143,12 +144,15 @@ def _import_(parser: _Parser) -> None:
     """Make a data set folder from a public download, or from a labelling tool's files."""
     add = parser.add_argument
     add("layout", type=str.lower, metavar="LAYOUT", help=_LAYOUTS)
-    add("source", type=Path, metavar="SOURCE", help="a folder, or a JSON file for via and coco")
+    add("source", type=Path, metavar="SOURCE", help="a folder, or a file for via, coco and cvat")
     add("folder", type=Path, metavar="DIR", help="a new folder")
     add("--images", type=Path, metavar="DIR", help="where the films are, if not in SOURCE")
     text = "what labels mean, as in 1=left_lung,2=heart; * is any other, and background drops one"
     add("--labels", type=_words, action="extend", default=[], metavar="OLD=NEW,...", help=text)
     add("--test-fold", type=int, choices=(1, 2), default=2, help="of jsrt; default: 2")
+    orientations = ("top-down", "bottom-up", "rows-first", "header")
+    text = "how NIfTI and NRRD files are stored, where they leave that open"
+    add("--orientation", type=str.lower, choices=orientations, help=text)
 
 
 def _evaluate(parser: _Parser) -> None:

@@ -10,6 +10,7 @@ from jcxr.data.case import Case, CaseError, load_case
 from jcxr.imaging import geometry
 from jcxr.imaging.morphology import rim_share
 from jcxr.imaging.structures import Masks, side_offsets
+from jcxr.imaging.upright import turned_mask
 from jcxr.io.film import Film
 from jcxr.parallel import share_films
 
@@ -86,6 +87,10 @@ def _label_faults(case: Case, masks: Masks) -> list[str]:
         for name, path in case.masks.items()
         if rim_share(masks[name]) > 0.9 and not masks[name].all()
     ]
+    if not faults and (turned := turned_mask(masks)):
+        name, cause = turned
+        path = case.masks.get(name) or case.masks[f"left_{name.removesuffix('s')}"]
+        return [f"{path} {cause}. Save the masks as the film is, with the head at the top."]
     return faults + [
         f"{case.masks[left]} lies to the left of {right} in the picture, but sides are the "
         "patient's. Swap the two masks."

@@ -7,31 +7,52 @@ import numpy as np
 from PIL import Image
 
 from jcxr.errors import InputError
-from jcxr.imaging.morphology import interior, rim_share
+from jcxr.imaging.morphology import eroded, interior, rim_share
 from jcxr.io import raster
 from jcxr.io.files import write_bytes
 
 COLOUR = 1 << 24
 
+_FAINT = 0.02  # A share of the strongest level, below which a background counts as black.
+_FEW_COLOURS = 32
+_FEW_LEVELS = 8
+
 
 def read_mask(path: str) -> np.ndarray:
-    """True where a pixel is more than half as strongly marked as the strongest."""
+    """Reads a mask, which is true where a pixel is over half as strongly marked as the strongest.
+
+    Raises:
+        InputError: if it holds several labels or colours, or its background is not black.
+    """
     image = raster.decode(path)
-    strength = _palette_strength(image) if image.mode == "P" else _strength(image)
-    top = strength.max()
-    if not ((marked := strength > 0) & (strength < top)).any():
-        return marked  # It is black and white, as most are.
-    if _is_label_map(strength):
+    if image.mode == "1":
+        return np.asarray(image) > 0
+    by_index = image.mode == "P" and _is_read_by_index(image)
+    strength = np.asarray(image) if by_index else _strength(image)
+    is_grey = raster.is_deep(image) or image.mode == "L"
+    top, least = strength.max(), strength.min()
+    if not np.isfinite(top):
+        raise InputError(f"{path} holds NaN or infinite pixels. Replace them with numbers.")
+    is_all_marked = is_grey and least == top and top in (1, 255, 65535)
+    if least > _FAINT * top and not is_all_marked:
         raise InputError(
-            f"{path} holds several labels, not one mask. Save each structure in its own folder."
+            f"{path} has a background that is not black, as from a colour map. Save it with the "
+            "structure white and the background black."
         )
-    return strength > top / 2
+    is_binary = not ((marked := strength > 0) & (strength < top)).any()
+    has_colours = not is_grey and not by_index and _has_several_colours(image)
+    if has_colours or (not is_binary and (by_index or _is_label_map(strength))):
+        raise InputError(
+            f"{path} holds several labels or colours, not one mask. Save each structure in its "
+            "own folder, or import it as a labelmap."
+        )
+    return marked if is_binary else strength > top / 2
 
 
 def read_labels(path: str) -> np.ndarray:
     """A label map's integers: grey levels or palette indices, or else colours as 0x1RRGGBB.
 
-    Black and transparent pixels are 0.
+    Transparent pixels are 0. So are black ones, unless they are all the paint on a clear sheet.
     """
     image = raster.decode(path)
     if raster.is_deep(image) or image.mode in ("1", "L", "P"):
@@ -39,7 +60,8 @@ def read_labels(path: str) -> np.ndarray:
     red, green, blue, alpha = (np.asarray(band, np.int32) for band in image.convert("RGBA").split())
     is_grey = np.array_equal(red, green) and np.array_equal(red, blue)
     labels = red if is_grey else COLOUR | red << 16 | green << 8 | blue
-    return np.where((alpha > 0) & (labels != COLOUR), labels, 0)
+    labels = np.where((alpha > 0) & (labels != COLOUR), labels, 0)
+    return np.where(alpha > 0, COLOUR, 0) if not labels.any() and not alpha.all() else labels
 
 
 def encode_mask(mask: np.ndarray) -> bytes:
@@ -86,21 +108,46 @@ def _strength(image: Image.Image) -> np.ndarray:
     return alpha if np.ptp(alpha) and not shown.any() else shown  # Black paint on a clear sheet.
 
 
-def _palette_strength(image: Image.Image) -> np.ndarray:
-    """Indices or colours, whichever makes the rim background.
+def _is_read_by_index(image: Image.Image) -> bool:
+    """Tells whether a palette's indices, rather than its colours, make the rim background.
 
     Labelling tools keep index 0 for the background, in any colour; image editors keep the colours
     and number them in any order.
     """
     colours, indices = _strength(image), np.asarray(image)
-    readings = (colours, indices) if np.ptp(colours) else (indices, colours)
-    return min(readings, key=lambda strength: rim_share(strength > 0))
+    by_colour, by_index = rim_share(colours > 0), rim_share(indices > 0)
+    return by_index < by_colour or (by_index == by_colour and not np.ptp(colours))
+
+
+def _has_several_colours(image: Image.Image) -> bool:
+    """Tells whether what is marked has more than one hue. A soft edge keeps the hue of its mask."""
+    image = image.convert("RGBA")
+    listed = image.getcolors(_FEW_COLOURS)
+    pixels = np.array([[colour for _, colour in listed]] if listed else image)
+    value = pixels[..., :3].max(-1) * (pixels[..., 3] > 0)
+    strong = value > 0.25 * value.max()
+    if not strong.any():
+        return False
+    hues = pixels[strong][:, :3] / value[strong][:, None]
+    distance = np.abs(hues - np.median(hues, 0)).max(-1)
+    if listed:
+        return bool(distance.max() > 0.05)
+    # Lossy compression tints the edges, so another hue must fill an area.
+    other = np.zeros_like(strong)
+    other[strong] = distance > 0.2
+    return bool(eroded(other, 2).any())
 
 
 def _is_label_map(strength: np.ndarray) -> bool:
     """Whether some level between the extremes fills an area, where a soft edge would be a line."""
     top = strength.max()
-    between = strength[(strength > 0.02 * top) & (strength < 0.9 * top)]
+    if strength.dtype.kind != "f" and top < _FEW_LEVELS:  # These are numbers, and not shades.
+        return True
+    levels = np.unique(strength[(strength > 0) & (strength < top)])
+    if len(levels) < _FEW_LEVELS:  # Nothing has blurred it, so even a small area is a label.
+        solid = [level for level in levels if interior(strength == level).any()]
+        return any(rim_share(strength == level) < 0.5 or level > _FAINT * top for level in solid)
+    between = strength[(strength > _FAINT * top) & (strength < 0.9 * top)]
     if not between.size:
         return False
     levels, counts = np.unique(between, return_counts=True)

@@ -1,41 +1,32 @@
-"""NIfTI files of one slice, as viewers save masks."""
+"""Reads NIfTI files of one slice, as viewers save masks."""
 
-import re
 from typing import Any
 
 import numpy as np
 
 from jcxr.errors import InputError
-from jcxr.io.film import check_extent
-
-ENDING = re.compile(r"\.nii(\.gz)?$", re.IGNORECASE)
+from jcxr.io.volume import Volume, plane_axes
 
 
-def is_nifti(name: str) -> bool:
-    return bool(ENDING.search(name))
-
-
-def read_plane(path: str) -> np.ndarray:
-    """(H, W), with the patient's left on the right, and the feet or the back below.
-
-    ITK's tools lay a picture with no place of its own in the axial plane, so both count as down.
-    A file with no geometry at all is taken as stored, columns first.
-    """
-    import nibabel
+def read(path: str) -> Volume:
+    """Reads a `.nii` or `.nii.gz` file, and checks its size before its pixels are decoded."""
+    import nibabel  # Most layouts need not wait for it.
 
     try:
         image: Any = nibabel.load(path)
-        axes = [axis for axis, length in enumerate(image.shape) if length > 1]
-        height, width, *rest = sorted(image.shape, reverse=True)
-        check_extent(path, height=height, width=width, frames=int(np.prod(rest)))
-        plane = np.asarray(image.dataobj).reshape([image.shape[axis] for axis in axes])
-        has_codes = image.header["sform_code"] or image.header["qform_code"]
-        placed = has_codes and not np.allclose(image.affine, np.eye(4))
-        first, second = (nibabel.aff2axcodes(image.affine)[a] for a in axes) if placed else "LP"
+        axes = plane_axes(path, image.shape)
+        layers = np.asarray(image.dataobj).reshape(1, *(image.shape[axis] for axis in axes))
+        header = image.header
+        placed = bool(header["sform_code"] or header["qform_code"])
+        # For a DICOM with no position, dcm2niix sets both codes to 0 and still fills in the sform.
+        affine = image.affine if placed else header.get_sform()
+        writer = "dcm2niix" if b"Time=" in header["descrip"].item() else ""
     except InputError:
         raise
     except Exception as error:  # nibabel, gzip and zlib each have kinds of their own.
         raise InputError(f"{path} cannot be read as NIfTI ({error}). Save it again.") from None
-    if second in "LR":
-        plane, first, second = plane.T, second, first
-    return plane.T[:: -1 if second in "AS" else 1, :: -1 if first == "R" else 1]
+    if layers.dtype.kind not in "iuf":
+        raise InputError(f"{path} holds colours or complex numbers. Save it as plain numbers.")
+    if max(axes) > 2 or not np.isfinite(affine).all() or not affine[:3, axes].any(0).all():
+        return Volume(layers, writer=writer)
+    return Volume(layers, affine[:3, axes].T, affine[:3, 3], placed, writer)

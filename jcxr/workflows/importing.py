@@ -16,7 +16,7 @@ from jcxr.data.importers.labels import Labels
 from jcxr.errors import InputError, bullets, suggest
 from jcxr.imaging.contrast import stretch
 from jcxr.imaging.structures import ANATOMY, in_order, side_offsets
-from jcxr.io import nifti
+from jcxr.imaging.upright import turned_mask
 from jcxr.io.files import picture_id
 from jcxr.io.masks import write_mask
 from jcxr.io.reader import is_dicom, read
@@ -31,13 +31,17 @@ LAYOUTS = {
     "shenzhen": ("published", "shenzhen"),
     "yang": ("yang", "yang"),
     "wingspan": ("published", "wingspan"),
-    "via": ("polygons", "via"),
-    "coco": ("polygons", "coco"),
+    "via": ("via", "via"),
+    "coco": ("coco", "coco"),
+    "labelme": ("labelme", "labelme"),
+    "cvat": ("cvat", "cvat"),
     "labelmap": ("label_maps", "labelmap"),
-    "nifti": ("label_maps", "nifti_masks"),
-    "nnunet": ("label_maps", "nnunet"),
+    "nifti": ("label_maps", "volumes"),
+    "slicer": ("label_maps", "volumes"),
+    "nnunet": ("nnunet", "nnunet"),
     "dicom-seg": ("dicom_seg", "dicom_seg"),
 }
+_MOST_NOTES = 30
 
 
 class _Written(NamedTuple):
@@ -76,16 +80,18 @@ def import_dataset(layout: str, request: Request, folder: Path) -> Outcome:
         _write_cases(draft, done)
     masks = ", ".join(f"{counts[name]} {name}" for name in in_order(counts))
     left_out = f" {len(failures)} could not be imported." if failures else ""
-    return Outcome(f"Wrote {len(done)} films to {folder}, with masks: {masks}.{left_out}", failures)
+    notes = f"\nNotes:{bullets(sorted(listing.notes), _MOST_NOTES)}" if listing.notes else ""
+    text = f"Wrote {len(done)} films to {folder}, with masks: {masks}.{left_out}{notes}"
+    return Outcome(text, failures)
 
 
 def _write(folder: Path, item: Item, labels: Labels, *, published: bool) -> _Written:
-    source, is_volume = str(item.image), nifti.is_nifti(item.image.name)
-    pixels = stretch(nifti.read_plane(source)) if is_volume else read(source).pixels
+    source = str(item.image)
+    pixels = stretch(item.convert()) if item.convert else read(source).pixels
     masks = _masks(item, pixels.shape, labels, published=published)
     target = folder / "images" / item.id
     target.parent.mkdir(parents=True, exist_ok=True)
-    if is_volume:
+    if item.convert:
         Image.fromarray(np.rint(65535 * pixels).astype(np.uint16)).save(f"{target}.png")
     else:
         extension = item.image.name.removeprefix(picture_id(item.image.name))
@@ -120,6 +126,8 @@ def _masks(
             )
         if across < 0:
             masks[left], masks[right] = masks[right], masks[left]
+    if turned := turned_mask(masks):
+        raise InputError(f"Its mask of the {turned[0]} {turned[1]}. Set film and masks upright.")
     return {name: mask for name, mask in masks.items() if name not in ANATOMY or mask.any()}
 
 

@@ -1,121 +1,175 @@
-"""Masks in which each number or colour is a structure: pictures, NIfTI, and nnU-Net's layout."""
+"""Lists folders of label maps, in which each number or colour is a structure."""
 
+import collections
+import contextlib
 import functools
+import posixpath
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from jcxr.data.importers.items import Drawn, Films, Item, Listing, Request, Shape, read_json
+from jcxr.data.importers.films import Films, NoFilm, stem
+from jcxr.data.importers.items import Drawn, Item, Listing, Request
+from jcxr.data.importers.label_files import LabelledFilm, is_nrrd
 from jcxr.data.importers.labels import ANY, Labels
 from jcxr.errors import InputError
-from jcxr.io import nifti
-from jcxr.io.files import find_pictures, picture_id, require_folder
-from jcxr.io.masks import COLOUR, read_labels
+from jcxr.imaging.structures import canonical
+from jcxr.io import nrrd
+from jcxr.io.files import find_pictures, require_folder
+from jcxr.io.masks import COLOUR
+from jcxr.io.volume import Segment, is_volume
 
 _MASK_FOLDERS = ("labels", "masks", "label", "mask", "annotations", "segmentations")
-_MASK_ENDING = re.compile(r"[-_. ](masks?|labels?|seg|segmentation)$", re.IGNORECASE)
+_MASK_WORD = "(masks?|labels?|seg|segmentation)"
+_MASK_ENDING = re.compile(f"([-_. ]{_MASK_WORD}){{1,2}}$", re.IGNORECASE)
+_NAMELESS = re.compile(f"{_MASK_WORD}([-_. ]{_MASK_WORD})?", re.IGNORECASE)
 _MOST_LABELS = 32
 
 
 def labelmap(request: Request) -> Listing:
-    """Masks lie in `labels/` or `masks/` beside `images/`, or else are all of the source."""
+    """Lists the masks in `labels/` or `masks/` beside `images/`, or else all of the source."""
     require_folder(request.source)
-    folders = [p for p in sorted(request.source.iterdir()) if p.name.lower() in _MASK_FOLDERS]
-    if not folders and not request.images:
+    named = [p for p in sorted(request.source.iterdir()) if p.name.lower() in _MASK_FOLDERS]
+    folders = [path for path in named if path.is_dir() and find_pictures(path)]
+    if len(folders) > 1:
+        raise InputError(
+            f"Both {folders[0]} and {folders[1]} hold masks. Give one as SOURCE, and the folder of "
+            "the films as --images."
+        )
+    if not named and not request.images:
         raise InputError(
             f"{request.source} has no folder labels or masks. Give the folder of masks as SOURCE, "
             "and that of the films as --images."
         )
-    root = folders[0] if folders else request.source
-    films = _films(request, lambda path: path.is_relative_to(root) and not request.images)
-    masks = {root / name for name in find_pictures(root)} - {*films.paths}
-    return _match(request, films, root, sorted(path.relative_to(root).as_posix() for path in masks))
+    root = [*folders, *named, request.source][0]
+    require_folder(root)
+    return _list(request, root, [root / name for name in find_pictures(root)])
 
 
-def nifti_masks(request: Request) -> Listing:
+def volumes(request: Request) -> Listing:
+    """Lists the NIfTI and NRRD label maps in a folder, 3D Slicer's segmentations among them."""
     require_folder(request.source)
-    names = [name for name in find_pictures(request.source) if nifti.is_nifti(name)]
-    return _match(request, _films(request, lambda p: nifti.is_nifti(p.name)), request.source, names)
+    names = [name for name in find_pictures(request.source) if is_volume(name)]
+    return _list(request, request.source, [request.source / name for name in names])
 
 
-def nnunet(request: Request) -> Listing:
-    """A raw data set of version 1 or 2, with one channel. A label may be a region of several."""
-    path = request.source / "dataset.json"
-    try:
-        listed = read_json(path)["labels"].items()
-        values = {v: [int(k)] for k, v in listed if k.isdigit() and isinstance(v, str)} or {
-            name: np.ravel(np.asarray(value, int)).tolist() for name, value in listed
-        }
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise InputError(f"{path} does not list labels as nnU-Net does. Correct it.") from None
-    ignored, listing = values.pop("ignore", []), Listing()
-    has_test = any((request.source / "labelsTs").glob("*"))
+def _list(request: Request, root: Path, files: Sequence[Path]) -> Listing:
+    """Matches with their films those of `files`, below `root`, that are not films themselves."""
+    images = request.source / "images"
+    folder = request.images or (images if images.is_dir() else request.source)
+    masks = _masks_among(files, root, folder)
+    taken = {path.resolve() for path in masks}
+    pictures = Films(folder, lambda path: is_volume(path.name) or path.resolve() in taken)
+    film_volumes = [
+        Films(place, lambda path: not is_volume(path.name) or path.resolve() in taken)
+        for place in dict.fromkeys([folder, root])
+    ]
+    listing, labels = Listing(), Labels(request.labels)
+    renamed = {label for label in labels.renamed if label != ANY}
+    checked = sorted(renamed | _segment_labels(masks, labels))
+    split = functools.partial(_split, labels)
 
-    def draw(file: Path | None, shape: Shape) -> Drawn:
-        if not file:
-            return []
-        if np.isin(labels := _read(file), ignored).any():
-            raise InputError("It has ignored pixels, which jcxr cannot hold. Label them.")
-        if (unknown := np.setdiff1d(labels, np.concatenate([[0], *values.values()]))).size:
-            raise InputError(f"The label {unknown[0]} is not in {path}. Add it there.")
-        return [(k, np.isin(labels, v)) for k, v in values.items()]
-
-    for part, split in (("Tr", "train"), ("Ts", "test"))[: 1 + has_test]:
-        images, masks = (
-            _by_stem(request.source / f"{kind}{part}") for kind in ("images", "labels")
-        )
-        if other := [file for name, file in images.items() if not name.endswith("_0000")]:
-            raise InputError(f"{other[0]} is not channel 0000. Keep one channel for each case.")
-        films = {name.removesuffix("_0000"): file for name, file in images.items()}
-        listing.failures += [f"{masks[k]} has no film. Add it." for k in masks if k not in films]
-        columns = {"split": split} if has_test else {}
-        listing.items += [
-            Item(name, file, functools.partial(draw, masks.get(name)), columns)
-            for name, file in films.items()
+    def item_of(mask: Path) -> Item:
+        name = stem(mask.relative_to(root).as_posix())
+        found = [
+            (films, path) for films in [pictures, *film_volumes] if (path := _find(films, name))
         ]
+        # With no film anywhere, the last attempt raises the cause.
+        films, film = found[0] if found else (pictures, pictures.find(_MASK_ENDING.sub("", name)))
+        twin = found[1][1] if films is pictures and len(found) > 1 else None
+        pair = LabelledFilm(film, mask, split, labels, request.orientation, twin)
+        return Item(films.id(film), film, pair.draw, checked=checked, convert=pair.convert)
+
+    for mask in masks:
+        try:
+            listing.items.append(item_of(mask))
+        except InputError as error:
+            listing.failures.append(f"{mask}: {error}")
     return listing
 
 
-def _films(request: Request, skip: Callable[[Path], bool]) -> Films:
-    images = request.source / "images"
-    return Films(request.images or (images if images.is_dir() else request.source), skip)
+def _masks_among(files: Sequence[Path], root: Path, film_folder: Path) -> list[Path]:
+    """Leaves out of `files` the films: those in the films' folder, and those with a mask beside.
+
+    Where masks and films share a folder, a mask is a volume or is named as a mask.
+    """
+    if film_folder.resolve().is_relative_to(root.resolve()):
+        inside = root / film_folder.resolve().relative_to(root.resolve())
+        elsewhere = [path for path in files if not path.is_relative_to(inside)]
+        files = elsewhere or [p for p in files if is_volume(p.name) or _is_named_as_mask(p)]
+    marked = [path for path in files if _is_named_as_mask(path)]
+    with_masks = {(path.parent, _MASK_ENDING.sub("", stem(path.name))) for path in marked}
+    with_nameless = {path.parent for path in marked if _NAMELESS.fullmatch(stem(path.name))}
+
+    def is_film(path: Path) -> bool:
+        has_mask = (path.parent, stem(path.name)) in with_masks or path.parent in with_nameless
+        return has_mask and is_volume(path.name) and not _is_named_as_mask(path)
+
+    return [path for path in files if not is_film(path)]
 
 
-def _match(request: Request, films: Films, root: Path, names: Sequence[str]) -> Listing:
-    def film_name(name: str) -> str:
-        try:
-            films.find(_stem(name))
-        except InputError:
-            return _MASK_ENDING.sub("", _stem(name))
-        return _stem(name)
-
-    drawers = [(film_name(name), functools.partial(_draw, root / name)) for name in names]
-    return films.match(drawers, [label for label in Labels(request.labels).renamed if label != ANY])
+def _is_named_as_mask(path: Path) -> bool:
+    name = stem(path.name)
+    is_slicers = path.name.lower().endswith(".seg.nrrd")
+    return is_slicers or bool(_MASK_ENDING.search(name) or _NAMELESS.fullmatch(name))
 
 
-def _draw(path: Path, shape: Shape) -> Drawn:
-    labels = _read(path)
-    values = np.unique(labels)
-    if len(values) > _MOST_LABELS:
-        raise InputError(
-            f"{path} has {len(values)} values, so it is blurred or is no label map. Save it as "
-            "PNG, and resize it by nearest neighbour."
-        )
-    for value in values[values != 0]:
-        yield f"#{value - COLOUR:06x}" if value >= COLOUR else str(value), labels == value
+def _find(films: Films, name: str) -> Path | None:
+    """Finds the film of the mask called `name`, or gives None.
+
+    A mask called only `Segmentation` or the like is of the one film in its folder.
+    """
+    for spelling in (name, _MASK_ENDING.sub("", name)):
+        with contextlib.suppress(NoFilm):
+            return films.find(spelling)
+    folder, file = posixpath.split(name)
+    if _NAMELESS.fullmatch(file):
+        beside = [path for path in films.paths if path.parent == films.folder / folder]
+        return beside[0] if len(beside) == 1 else None
+    return None
 
 
-def _read(path: Path) -> np.ndarray:
-    if nifti.is_nifti(path.name):
-        return np.rint(nifti.read_plane(str(path))).astype(np.int32)
-    return read_labels(str(path))
+def _segment_labels(masks: Collection[Path], labels: Labels) -> set[str]:
+    """Lists the labels of the segments that any of `masks` names."""
+    names = set()
+    for path in filter(is_nrrd, masks):
+        with contextlib.suppress(InputError):  # Its own film is refused for it later.
+            names |= {_label_of(segment, labels) for segment in nrrd.read_segments(str(path))}
+    return names
 
 
-def _stem(name: str) -> str:
-    return nifti.ENDING.sub("", name) if nifti.is_nifti(name) else picture_id(name)
+def _label_of(segment: Segment, labels: Labels) -> str:
+    """Gives a segment's name, or its value in the first layer if `--labels` mentions only that."""
+    by_number = segment.layer == 0 and str(segment.value) in labels.renamed
+    is_renamed = canonical(segment.name) in labels.renamed
+    return str(segment.value) if by_number and not is_renamed else segment.name
 
 
-def _by_stem(folder: Path) -> Mapping[str, Path]:
-    return {_stem(name): folder / name for name in find_pictures(folder)} if folder.is_dir() else {}
+def _split(labels: Labels, path: Path, layers: np.ndarray, segments: Sequence[Segment]) -> Drawn:
+    """Gives a mask for each value in each layer, under its segment's name if it has one."""
+    names = collections.defaultdict(list)
+    for segment in segments:
+        names[segment.layer, segment.value].append(_label_of(segment, labels))
+    if any(len(shared) > 1 for shared in names.values()) and layers.any():
+        raise InputError(f"{path} gives several segments the same pixels. Save it again.")
+    for index, layer in enumerate(layers):
+        values = np.unique(layer).tolist()
+        if len(values) > _MOST_LABELS + len(segments):
+            raise InputError(
+                f"{path} has {len(values)} values, so it is blurred or is no label map. Save it "
+                "without loss, and resize it by nearest neighbour."
+            )
+        named = {v: (names[index, v] or [_number_or_colour(v)])[0] for v in values if v}
+        if 0 not in values and all(labels.structure(label) for label in named.values()):
+            raise InputError(
+                f"{path} has no background, which is 0 or black. Name the one that it has, as in "
+                f"--labels '{named[layer[0, 0]]}=background'."
+            )
+        for value, label in named.items():
+            yield label, layer == value
+
+
+def _number_or_colour(value: int) -> str:
+    return f"#{value - COLOUR:06x}" if COLOUR <= value < 2 * COLOUR else str(value)

@@ -1,7 +1,7 @@
 """From a source's own labels to structures."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from jcxr.errors import InputError
 from jcxr.imaging.structures import canonical
@@ -17,6 +17,7 @@ _SYNONYMS = {
     "clavicle_left": "left_clavicle",
     "clavicle_right": "right_clavicle",
     "_background_": DROPPED,
+    "__background__": DROPPED,
 }
 
 
@@ -32,10 +33,17 @@ class Labels:
             if self.renamed.setdefault(old, new) != new:
                 raise InputError(f"--labels names {old} twice. Keep one.")
 
-    def structure(self, label: str) -> str | None:
-        """None for the background."""
+    def is_background(self, label: str) -> bool:
+        """Tells whether the source itself calls `label` background, and no pair renames it."""
         label = canonical(label)
-        name = self.renamed.get(label, label if label == DROPPED else self.renamed.get(ANY))
+        return _SYNONYMS.get(label, label) == DROPPED == self.renamed.get(label, DROPPED)
+
+    def structure(self, label: str) -> str | None:
+        """Names the structure that `label` stands for, or gives None for the background."""
+        if self.is_background(label):
+            return None
+        label = canonical(label)
+        name = self.renamed.get(label, self.renamed.get(ANY))
         if name is None and re.fullmatch(r"-?\d*|#[0-9a-f]{6}", label):
             what = f"The label {label}" if label else "A region"
             raise InputError(f"{what} has no name. Give --labels '{label or ANY}=STRUCTURE'.")
@@ -43,3 +51,21 @@ class Labels:
         name = _SYNONYMS.get(name, name)
         # It becomes a folder's name.
         return None if name == DROPPED else re.sub(r"[\W_]+", "_", name).strip("_") or "unnamed"
+
+    def looked_for(
+        self, used: Collection[str], drawn: Collection[str], tags: Collection[str]
+    ) -> list[str]:
+        """Lists the `used` labels that a film is free of, wherever it has no region of them.
+
+        A tag says that the film shows its label somewhere. With no such region `drawn`, that
+        structure is unlabelled, and not absent.
+        """
+        tagged = {canonical(tag) for tag in tags} & {canonical(label) for label in used}
+        unplaced = {self._named(tag) for tag in tagged} - {self._named(label) for label in drawn}
+        return sorted(label for label in used if self._named(label) not in unplaced)
+
+    def _named(self, label: str) -> str | None:
+        try:
+            return self.structure(label)
+        except InputError:  # Each film that needs the name is refused for it later.
+            return label

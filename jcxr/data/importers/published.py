@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import filecmp
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -77,6 +78,7 @@ def _list(
     """
     films: dict[str, Path] = {}
     masks: dict[str, dict[str, Path]] = collections.defaultdict(dict)
+    notes = []
     for root in filter(None, (request.images, request.source)):
         require_folder(root)
         # Of several copies of a film, a raw one comes first.
@@ -88,7 +90,9 @@ def _list(
                 continue
             in_place = "mask" not in folder and film_folder in ("", folder)
             if structure := structures.get(ending or folder):
-                masks[name].setdefault(structure, path)
+                first = masks[name].setdefault(structure, path)
+                if first != path and not filecmp.cmp(first, path, shallow=False):
+                    notes.append(f"{path} differs from {first}, which is used.")
             elif not ending and (in_place or root == request.images):
                 films.setdefault(name, path)
     failures = [
@@ -97,7 +101,7 @@ def _list(
         if name not in films
     ]
     items = [Item(name, films[name], _drawer(masks[name]), columns(name)) for name in sorted(films)]
-    return Listing(items, failures, published=True)
+    return Listing(items, failures, published=True, notes=notes)
 
 
 def _drawer(paths: Mapping[str, Path]) -> Callable[[Shape], Drawn]:

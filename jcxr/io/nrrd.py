@@ -1,0 +1,217 @@
+"""Reads NRRD files of one slice, among them 3D Slicer's segmentations (`.seg.nrrd`)."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+import nrrd
+import numpy as np
+
+from jcxr.errors import InputError
+from jcxr.io.volume import Segment, Volume, plane_axes
+
+Header = dict[str, Any]
+
+_MOST_HEADER_BYTES = 10_000_000
+_MOST_VALUES = 1_000_000_000
+_DECOMPRESSORS: dict[str, Any] = {
+    "gzip": gzip.open,
+    "gz": gzip.open,
+    "bzip2": bz2.open,
+    "bz2": bz2.open,
+}
+# The signs that turn each space into RAS. Like ITK, jcxr takes any other space for LPS.
+_TO_RAS = {
+    "right-anterior-superior": (1, 1, 1),
+    "ras": (1, 1, 1),
+    "left-anterior-superior": (-1, 1, 1),
+    "las": (-1, 1, 1),
+}
+_LPS = (-1, -1, 1)
+_REFERENCE = re.compile(r"Reference image geometry\|([^|&]+)")
+
+
+class _Grid(NamedTuple):
+    """Places voxels in RAS space, by a step (3, 3) along each axis and the first one's place."""
+
+    sizes: list[int]
+    steps: np.ndarray | None
+    origin: np.ndarray
+
+
+def read(path: str, film_shape: tuple[int, ...] | None = None) -> Volume:
+    """Reads a NRRD file, and checks its size before its pixels are decoded.
+
+    Slicer may crop a segmentation to what is marked. It is put back on the grid that it names,
+    or on one of `film_shape` (H, W) if it gives only its offset.
+    """
+    with _opened(path) as (header, file):
+        layer_axis, segments = _layer_axis(header), _segments(header)
+        stored = _stored_grid(header, layer_axis)
+        whole, offset = _whole_grid(header, stored, film_shape) if segments else (stored, (0, 0, 0))
+        axes = plane_axes(path, whole.sizes)
+        count = 1 if layer_axis is None else int(header["sizes"][layer_axis])
+        if count * max(math.prod(stored.sizes), math.prod(whole.sizes)) > _MOST_VALUES:
+            raise InputError(f"{path} has over {_MOST_VALUES:,} pixels. Export fewer segments.")
+        if count > 1 and not segments:
+            raise InputError(f"{path} holds {count} values for each pixel. Save it with one.")
+        representations = [value for key, value in header.items() if key.endswith("Representation")]
+        if "Fractional labelmap" in representations:
+            raise InputError(f"{path} is a fractional label map. Save it as a binary one.")
+        data = _decode(header, file)
+        data = data if layer_axis is None else np.moveaxis(data, layer_axis, 0)
+        voxels = data.reshape(count, *stored.sizes)
+        if whole is not stored:
+            voxels = _uncropped(path, voxels, whole.sizes, offset)
+    layers = voxels.reshape(count, *(whole.sizes[axis] for axis in axes))
+    writer = "slicer" if segments else "itk" if "0008|0018" in header else ""
+    steps = None if whole.steps is None else whole.steps[axes]
+    return Volume(layers, steps, whole.origin, steps is not None, writer, segments)
+
+
+def read_segments(path: str) -> list[Segment]:
+    """Reads the segments that a file names, from its header alone."""
+    with _opened(path) as (header, _):
+        return _segments(header)
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[tuple[Header, BinaryIO]]:
+    """Yields the header, and the file at the start of its pixels."""
+    try:
+        with open(path, "rb") as file:
+            # Given the file itself, pynrrd would drop from names every letter that is not ASCII.
+            lines = []
+            while line := file.readline(_MOST_HEADER_BYTES - file.tell()).rstrip():
+                lines.append(line.decode(errors="replace"))
+            if not lines or not lines[0].startswith("NRRD"):
+                raise ValueError("it does not start with NRRD")
+            header = nrrd.read_header(lines)
+            if "data file" in header or "datafile" in header:
+                raise InputError(f"{path} keeps its pixels in another file. Save it as one .nrrd.")
+            yield header, file
+    except InputError:
+        raise
+    except Exception as error:  # pynrrd, gzip and zlib each have kinds of their own.
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} cannot be read as NRRD ({cause}). Save it again.") from None
+
+
+def _decode(header: Header, file: BinaryIO) -> np.ndarray:
+    """Decodes the pixels. pynrrd would inflate a stream to its end, whatever the header says."""
+    if decompressor := _DECOMPRESSORS.get(header["encoding"]):
+        most = 8 * math.prod(header["sizes"].tolist())
+        with decompressor(file) as stream:
+            content = stream.read(most + 1)
+        if len(content) > most:
+            raise ValueError("it holds more pixels than its header says")
+        header, file = {**header, "encoding": "raw"}, io.BytesIO(content)
+    return nrrd.read_data(header, file)
+
+
+def _layer_axis(header: Header) -> int | None:
+    """Finds the axis that does not run through space, if there is one."""
+    for axis, kind in enumerate(header.get("kinds", ())):
+        if kind not in ("domain", "space", "???", "none"):
+            return axis
+    for axis, direction in enumerate(header.get("space directions", ())):
+        if direction is None or np.isnan(direction).any():
+            return axis
+    return None
+
+
+def _segments(header: Header) -> list[Segment]:
+    """Lists Slicer's segments. Its older files give each one a layer, and do not say so."""
+    has_layers = _layer_axis(header) is not None
+    keys = (re.fullmatch(r"Segment(\d+)_(?:Name|ID)", key) for key in header)
+    segments = []
+    for index in sorted({int(key[1]) for key in keys if key}):
+        prefix = f"Segment{index}_"
+        name = header.get(f"{prefix}Name") or header.get(f"{prefix}ID", "")
+        layer = int(header.get(f"{prefix}Layer", index if has_layers else 0))
+        segments.append(Segment(name, layer, int(header.get(f"{prefix}LabelValue", 1))))
+    return segments
+
+
+def _stored_grid(header: Header, layer_axis: int | None) -> _Grid:
+    axes = [axis for axis in range(len(header["sizes"])) if axis != layer_axis]
+    sizes = [int(header["sizes"][axis]) for axis in axes]
+    sizes += [1] * (3 - len(sizes))
+    if "space directions" not in header or len(axes) > 3:
+        return _Grid(sizes, None, np.zeros(3))
+    directions = np.array([header["space directions"][axis] for axis in axes], float)
+    place = np.asarray(header.get("space origin", ()), float)
+    steps, origin = np.eye(3), np.zeros(3)
+    steps[: len(axes), : directions.shape[1]] = directions
+    origin[: len(place)] = place
+    if not (np.isfinite(steps).all() and np.isfinite(origin).all() and steps.any(1).all()):
+        return _Grid(sizes, None, np.zeros(3))
+    signs = _TO_RAS.get(header.get("space", "").lower(), _LPS)
+    return _Grid(sizes, steps * signs, origin * signs)
+
+
+def _whole_grid(
+    header: Header, stored: _Grid, film_shape: tuple[int, ...] | None
+) -> tuple[_Grid, tuple[int, ...]]:
+    """Finds the grid that a segmentation was drawn on, and where in it the stored part starts."""
+    reference = _reference_grid(header)
+    if reference and reference.steps is not None and stored.steps is not None:
+        offset = np.linalg.solve(reference.steps.T, stored.origin - reference.origin)
+        aligned = np.allclose(offset, offset.round(), atol=0.05)
+        if aligned and np.allclose(stored.steps, reference.steps, rtol=1e-4, atol=1e-6):
+            return reference, tuple(int(start) for start in offset.round())
+    # Slicer saves a segmentation with nothing marked as a single voxel.
+    default = "0 0 0" if math.prod(stored.sizes) == 1 else ""
+    stated = header.get("Segmentation_ReferenceImageExtentOffset", default).split()
+    starts = tuple(int(start) for start in stated)
+    if not starts or not film_shape or sorted(stored.sizes) == sorted([*film_shape, 1]):
+        return stored, (0, 0, 0)
+    # Without a reference to say so, an offset of 0 may as well be a mask of the wrong size.
+    if reference and not _has_same_spacing(stored, reference) and not default:
+        raise ValueError("it is resampled, and not on the grid of its film")
+    if not (reference or any(starts) or default):
+        return stored, (0, 0, 0)
+    sizes = reference.sizes if reference else [film_shape[1], film_shape[0], 1]
+    if stored.steps is None:
+        return _Grid(sizes, None, stored.origin), starts
+    return _Grid(sizes, stored.steps, stored.origin - np.array(starts) @ stored.steps), starts
+
+
+def _has_same_spacing(first: _Grid, second: _Grid) -> bool:
+    if first.steps is None or second.steps is None:
+        return True
+    spacings = np.linalg.norm([first.steps, second.steps], axis=-1)
+    return np.allclose(spacings[0, :2], spacings[1, :2], rtol=1e-4)
+
+
+def _reference_grid(header: Header) -> _Grid | None:
+    """Reads Slicer's record of the picture: a 4x4 matrix to RAS, and each axis's two ends."""
+    found = _REFERENCE.search(header.get("Segmentation_ConversionParameters", ""))
+    if not found:
+        return None
+    numbers = np.array(found[1].rstrip(";").split(";"), float)
+    matrix, (first, last) = numbers[:16].reshape(4, 4), numbers[16:].reshape(3, 2).T
+    steps = matrix[:3, :3].T
+    return _Grid([int(size) for size in last - first + 1], steps, matrix[:3, 3] + first @ steps)
+
+
+def _uncropped(
+    path: str, voxels: np.ndarray, sizes: list[int], offset: tuple[int, ...]
+) -> np.ndarray:
+    """Puts `voxels` (layers, I, J, K) at `offset` in a grid of `sizes`."""
+    whole = np.zeros((len(voxels), *sizes), voxels.dtype)
+    source, target = [slice(None)], [slice(None)]
+    for start, length, size in zip(offset, voxels.shape[1:], sizes, strict=True):
+        low = max(start, 0)
+        high = max(min(start + length, size), low)
+        source.append(slice(low - start, high - start))
+        target.append(slice(low, high))
+    whole[tuple(target)] = voxels[tuple(source)]
+    if np.count_nonzero(whole) < np.count_nonzero(voxels):
+        raise InputError(f"{path} is marked outside its film. Draw it on that film's own grid.")
+    return whole
