@@ -27,7 +27,7 @@ def turned_mask(masks: Masks) -> tuple[str, str] | None:
             continue
         if _narrows_downwards(masks[name]):
             return name, "is upside down, since the lungs are widest at the top"
-        if "heart" in masks and _depth(masks["heart"], masks[name]) < 0.4:
+        if "heart" in masks and _is_high_heart(masks["heart"], masks[name]):
             return "heart", "is upside down, since the heart lies in the upper part of the lungs"
         if "clavicles" in masks and _depth(masks["clavicles"], masks[name]) > 0.6:
             return "clavicles", "is upside down, since the clavicles lie at the base of the lungs"
@@ -65,6 +65,12 @@ def _narrows_downwards(lungs: np.ndarray) -> bool:
     fifths = lungs[: height // 5], lungs[-(height // 5) :]
     top, bottom = (fifth[bounds(fifth)].shape[1] / width for fifth in fifths)
     return top > 0.97 and bottom < 0.92
+
+
+def _is_high_heart(heart: np.ndarray, lungs: np.ndarray) -> bool:
+    """Tells whether the heart lies high in the chest. A tall mask is some other mistake."""
+    height, width = heart[bounds(heart)].shape
+    return _depth(heart, lungs) < 0.48 and height < 1.35 * width
 
 
 def _depth(mask: np.ndarray, lungs: np.ndarray) -> float:

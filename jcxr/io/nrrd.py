@@ -160,26 +160,30 @@ def _whole_grid(
 ) -> tuple[_Grid, tuple[int, ...]]:
     """Finds the grid that a segmentation was drawn on, and where in it the stored part starts."""
     reference = _reference_grid(header)
-    if reference and reference.steps is not None and stored.steps is not None:
-        offset = np.linalg.solve(reference.steps.T, stored.origin - reference.origin)
-        aligned = np.allclose(offset, offset.round(), atol=0.05)
-        if aligned and np.allclose(stored.steps, reference.steps, rtol=1e-4, atol=1e-6):
-            return reference, tuple(int(start) for start in offset.round())
-    # Slicer saves a segmentation with nothing marked as a single voxel.
-    default = "0 0 0" if math.prod(stored.sizes) == 1 else ""
-    stated = header.get("Segmentation_ReferenceImageExtentOffset", default).split()
-    starts = tuple(int(start) for start in stated)
-    if not starts or not film_shape or sorted(stored.sizes) == sorted([*film_shape, 1]):
+    stated = header.get("Segmentation_ReferenceImageExtentOffset", "0 0 0")
+    starts = tuple(int(start) for start in stated.split())
+    is_whole = film_shape and sorted(stored.sizes) == sorted([*film_shape, 1])
+    if reference and (offset := _offset_in(reference, stored)):
+        if any(starts) and not any(offset) and not is_whole:
+            raise ValueError("its origin and its offset disagree")
+        return reference, offset
+    is_empty = math.prod(stored.sizes) == 1  # As Slicer saves one in which nothing is marked.
+    is_cropped = any(starts) and (not reference or _has_same_spacing(stored, reference))
+    if is_whole or not film_shape or not (is_cropped or is_empty):
         return stored, (0, 0, 0)
-    # Without a reference to say so, an offset of 0 may as well be a mask of the wrong size.
-    if reference and not _has_same_spacing(stored, reference) and not default:
-        raise ValueError("it is resampled, and not on the grid of its film")
-    if not (reference or any(starts) or default):
-        return stored, (0, 0, 0)
-    sizes = reference.sizes if reference else [film_shape[1], film_shape[0], 1]
-    if stored.steps is None:
-        return _Grid(sizes, None, stored.origin), starts
-    return _Grid(sizes, stored.steps, stored.origin - np.array(starts) @ stored.steps), starts
+    origin = stored.origin if stored.steps is None else stored.origin - starts @ stored.steps
+    return _Grid([film_shape[1], film_shape[0], 1], stored.steps, origin), starts
+
+
+def _offset_in(reference: _Grid, stored: _Grid) -> tuple[int, ...] | None:
+    """Finds the voxel of `reference` at which `stored` starts, if their voxels coincide."""
+    if reference.steps is None or stored.steps is None:
+        return None
+    if not np.allclose(stored.steps, reference.steps, rtol=1e-4, atol=1e-6):
+        return None
+    offset = np.linalg.solve(reference.steps.T, stored.origin - reference.origin)
+    is_aligned = np.allclose(offset, offset.round(), atol=0.05)
+    return tuple(int(start) for start in offset.round()) if is_aligned else None
 
 
 def _has_same_spacing(first: _Grid, second: _Grid) -> bool:

@@ -80,7 +80,7 @@ def import_dataset(layout: str, request: Request, folder: Path) -> Outcome:
         _write_cases(draft, done)
     masks = ", ".join(f"{counts[name]} {name}" for name in in_order(counts))
     left_out = f" {len(failures)} could not be imported." if failures else ""
-    notes = f"\nNotes:{bullets(sorted(listing.notes), _MOST_NOTES)}" if listing.notes else ""
+    notes = f"\nNotes:{bullets(sorted({*listing.notes}), _MOST_NOTES)}" if listing.notes else ""
     text = f"Wrote {len(done)} films to {folder}, with masks: {masks}.{left_out}{notes}"
     return Outcome(text, failures)
 

@@ -1,3 +1,4 @@
+import matplotlib.image
 import numpy as np
 import pytest
 from PIL import Image
@@ -62,3 +63,46 @@ def test_a_label_map_is_refused(levels, tmp_path):
 def test_written_as_0_and_255(tmp_path):
     write_mask(tmp_path / "new" / "mask.png", box(1, 3, 1, 3))
     np.testing.assert_array_equal(Image.open(tmp_path / "new" / "mask.png"), 255 * box(1, 3, 1, 3))
+
+
+FIRST, SECOND = box(2, 20, 2, 20), box(24, 27, 24, 30)
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        palette(FIRST + 2 * SECOND, (0, 0, 0), (255, 0, 0), (0, 255, 0)),
+        palette(FIRST + 2 * SECOND, (68, 1, 84), (33, 145, 140), (253, 231, 37)),
+        channels(255 * FIRST, 0, 255 * SECOND),
+        channels(255 * (FIRST | SECOND), 255 * SECOND, 255 * SECOND),
+        channels(255 * FIRST, 255 * box(25, 26, 2, 30), 0),
+        channels(255, 255 * SECOND, 0, 128 * (FIRST | SECOND)),
+        channels(255 * FIRST + 128 * SECOND, 0, 0),
+        Image.fromarray(np.uint8(2 * FIRST + box(25, 26, 2, 30))),
+        Image.fromarray(np.uint8(255 * FIRST + 250 * SECOND)),
+    ],
+)
+def test_a_second_colour_or_level_is_refused_however_small(image, tmp_path):
+    image.save(tmp_path / "mask.png")
+    with pytest.raises(InputError, match="several labels or colours"):
+        read_mask(str(tmp_path / "mask.png"))
+
+
+def test_jpeg_keeps_one_colour_apart_from_two(tmp_path):
+    first, second = box(9, 41, 9, 41, (96, 96)), box(60, 81, 51, 90, (96, 96))
+    channels(255 * first, 0, 0).save(tmp_path / "one.jpg", quality=90)
+    assert (read_mask(str(tmp_path / "one.jpg")) != first).sum() < 0.05 * first.sum()
+    channels(255 * first, 255 * second, 0).save(tmp_path / "two.jpg", quality=90)
+    with pytest.raises(InputError, match="several labels or colours"):
+        read_mask(str(tmp_path / "two.jpg"))
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "RGB", "L"])
+@pytest.mark.parametrize("colours", ["viridis", "jet", "coolwarm"])
+@pytest.mark.parametrize("mask", [FIRST, FIRST & False], ids=["marked", "empty"])
+def test_a_colour_map_is_refused_for_its_background(mask, colours, mode, tmp_path):
+    path = tmp_path / "mask.png"
+    matplotlib.image.imsave(path, mask, cmap=colours)
+    Image.open(path).convert(mode).save(path)
+    with pytest.raises(InputError, match="background that is not black"):
+        read_mask(str(path))

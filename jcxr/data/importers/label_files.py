@@ -11,6 +11,8 @@ from jcxr.data.importers.items import Drawn, Shape
 from jcxr.data.importers.labels import Labels
 from jcxr.data.importers.orientation import FilmGeometry, Orientation
 from jcxr.errors import InputError
+from jcxr.imaging.structures import with_unions
+from jcxr.imaging.upright import LUNGS
 from jcxr.io import nifti, nrrd
 from jcxr.io.masks import read_labels
 from jcxr.io.reader import read
@@ -19,6 +21,11 @@ from jcxr.io.volume import Segment, Volume, is_volume
 # Splits a file's layers of integers into labelled masks, given the segments that the file names.
 Splitter = Callable[[Path, np.ndarray, Sequence[Segment]], Drawn]
 
+_PRESUMED = (
+    "Some label maps are turned as their headers usually mean, and nothing confirms that. Look at "
+    "one on its film; if it is upside down, import again with --orientation."
+)
+
 
 @dataclasses.dataclass
 class LabelledFilm:
@@ -26,6 +33,7 @@ class LabelledFilm:
 
     Attributes:
         mask: the label map; None for a film that is unlabelled.
+        notes: gains a line if a mask's orientation rests on a header that leaves it open.
         stated: the value of `--orientation`.
         twin: a volume of the film, if `film` is a picture that has one.
     """
@@ -34,6 +42,7 @@ class LabelledFilm:
     mask: Path | None
     split: Splitter
     labels: Labels
+    notes: list[str]
     stated: str | None = None
     twin: Path | None = None
     _film_turn: Orientation | None = None
@@ -83,7 +92,14 @@ class LabelledFilm:
             twin = _read_film(self.twin)
             turn = orientation.of_twin(self.twin, twin, pixels)
             reading = orientation.with_twin(reading, volume, twin, turn)
-        return orientation.of_mask(path, reading, volume, self._structures(drawn), pixels)
+        masks = self._structures(drawn)
+        turn = orientation.of_mask(path, reading, volume, masks, pixels)
+        is_borne_out = (
+            reading.is_firm or self.twin or is_converted or with_unions(masks).keys() & LUNGS
+        )
+        if turn == reading.presumed and masks and not is_borne_out:
+            self.notes.append(_PRESUMED)
+        return turn
 
     def _stored_masks(self, path: Path, volume: Volume) -> Drawn:
         layers = volume.layers

@@ -70,6 +70,7 @@ def _list(request: Request, root: Path, files: Sequence[Path]) -> Listing:
     renamed = {label for label in labels.renamed if label != ANY}
     checked = sorted(renamed | _segment_labels(masks, labels))
     split = functools.partial(_split, labels)
+    unused = {path.resolve() for path in files if is_volume(path.name)} - taken
 
     def item_of(mask: Path) -> Item:
         name = stem(mask.relative_to(root).as_posix())
@@ -79,7 +80,8 @@ def _list(request: Request, root: Path, files: Sequence[Path]) -> Listing:
         # With no film anywhere, the last attempt raises the cause.
         films, film = found[0] if found else (pictures, pictures.find(_MASK_ENDING.sub("", name)))
         twin = found[1][1] if films is pictures and len(found) > 1 else None
-        pair = LabelledFilm(film, mask, split, labels, request.orientation, twin)
+        unused.difference_update(path.resolve() for _, path in found)
+        pair = LabelledFilm(film, mask, split, labels, listing.notes, request.orientation, twin)
         return Item(films.id(film), film, pair.draw, checked=checked, convert=pair.convert)
 
     for mask in masks:
@@ -87,6 +89,7 @@ def _list(request: Request, root: Path, files: Sequence[Path]) -> Listing:
             listing.items.append(item_of(mask))
         except InputError as error:
             listing.failures.append(f"{mask}: {error}")
+    listing.notes += [f"{path} is taken for a film with no mask, and left out." for path in unused]
     return listing
 
 

@@ -42,7 +42,9 @@ def nnunet(request: Request) -> Listing:
         listing.failures += [f"{masks[k]} has no film. Add it." for k in masks if k not in films]
         columns = {"split": name_of_split} if has_test else {}
         for name, film in films.items():
-            pair = LabelledFilm(film, masks.get(name), split, labels, request.orientation)
+            pair = LabelledFilm(
+                film, masks.get(name), split, labels, listing.notes, request.orientation
+            )
             listing.items.append(Item(name, film, pair.draw, columns, convert=pair.convert))
     return listing
 

@@ -50,7 +50,7 @@ _ADVICE = (
 _RIGHT, _FRONT, _HEAD = np.eye(3)
 # Scores are in the units of `likeness.edge_agreement`.
 _BEYOND_CHANCE = 7  # No misplaced mask reaches this.
-_MARGIN = 2  # By which one orientation must beat another, if neither is presumed.
+_MARGIN = 2  # By which one orientation must beat another, to rule it out or cast doubt on it.
 _MARGIN_OVER_PRESUMED = 4
 _MARGIN_OVER_HEADER = 5
 _SAME_PICTURE = 0.8  # The least correlation of a film with its volume, whose window may differ.
@@ -211,15 +211,16 @@ def of_film(path: Path, volume: Volume, masks: Masks) -> Orientation:
     reading = read_header(volume, FilmGeometry())
     if ROWS_FIRST in reading.possible and reading.presumed == TOP_DOWN:
         reading = Reading(reading.possible)  # There is no picture whose shape would tell.
-    if reading.is_firm:
-        return reading.possible[0]
-    plane = likeness.shrink(volume.layers[0])
-    alike = {
-        turn: likeness.outline_correlation(turn.apply(plane), _typical_chest())
-        for turn in reading.possible
-    }
+    plane, chest = likeness.shrink(volume.layers[0]), _typical_chest()
+    alike = {turn: likeness.outline_correlation(turn.apply(plane), chest) for turn in _ALL}
     weight = _CHEST_WEIGHT if max(alike.values()) > _LIKE_A_CHEST else 0
-    return _choose(path, reading, masks, lambda turn: weight * alike[turn])
+    turn = _choose(path, reading, masks, lambda turn: weight * alike[turn])
+    if (
+        alike[turn] < _LIKE_A_CHEST
+        and weight * (max(alike.values()) - alike[turn]) > _MARGIN_OVER_PRESUMED
+    ):
+        raise InputError(f"{path} is turned or upside down, if its header is right. {_ADVICE}")
+    return turn
 
 
 def _choose(
@@ -232,11 +233,17 @@ def _choose(
         if not turned_mask({name: turn.apply(mask) for name, mask in masks.items()})
     ]
     if not upright:
-        raise InputError(f"{path} is turned or upside down, if its header is right. {_ADVICE}")
+        raise InputError(
+            f"{path} is turned or upside down, if its header is right. If its film is so too, set "
+            f"both upright. If not: {_ADVICE}"
+        )
     best = max(map(score, upright))
-    if reading.presumed in upright and best < score(reading.presumed) + _MARGIN_OVER_PRESUMED:
+    if reading.presumed in upright and best < score(reading.presumed) + _MARGIN:
         return reading.presumed
-    close = [turn for turn in upright if best < score(turn) + _MARGIN]
+    margins = {
+        turn: _MARGIN_OVER_PRESUMED if turn == reading.presumed else _MARGIN for turn in upright
+    }
+    close = [turn for turn in upright if best < score(turn) + margins[turn]]
     if len(close) > 1:
         raise InputError(f"{path} does not say which way up it is, nor do its pixels. {_ADVICE}")
     return close[0]

@@ -124,11 +124,11 @@ def combine(
     for label, mask in organ_marks:
         if label not in masks or (mask & ~masks[label]).any():
             raise InputError(
-                f"Its {label} is marked by a point or a line, which has no area. Outline it with "
-                "a polygon, or remove the mark."
+                f"Its {labels.structure(label)} is marked by a point or a line, which has no area. "
+                "Outline it with a polygon, or remove the mark."
             )
     if marks:
-        notes.append(f"{film}: points or lines are drawn one pixel wide ({marks} of them).")
+        notes.append(f"{film}: its points and lines ({marks}) are drawn one pixel wide.")
     return masks.items()
 
 

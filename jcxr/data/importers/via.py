@@ -43,7 +43,7 @@ def read_entries(path: Path) -> list[Entry]:
         films = content.get("_via_img_metadata", content)
         entries = []
         for film in [films] if "filename" in films else films.values():
-            listed = film["regions"] or []
+            listed = film.get("regions") or []
             values = listed.values() if isinstance(listed, dict) else listed
             entries.append(Entry(path, str(film["filename"]), [dict(each) for each in values]))
         return entries

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from jcxr.io.masks import read_mask
 from tests.support import box, picture, rows_of, save
 
@@ -38,3 +40,25 @@ def test_shenzhens_own_lesion_masks_come_out_again(real_data, tmp_path, jcxr_cli
         for path in sorted((tmp_path / "out/masks/lesion").iterdir())[::8]
     ]
     assert sum((a & b).sum() for a, b in pairs) > 0.93 * sum((a | b).sum() for a, b in pairs)
+
+
+@pytest.mark.parametrize("all_in_one", [True, False])
+def test_nlms_own_download(all_in_one, imported, tmp_path):
+    names = ["CHNCXR_0400_1", "CHNCXR_0401_1"]
+    for folder, left in (("Annotations", 8), ("Annotations-2", 20)):
+        root = tmp_path / "source" / folder / "Annotations_json"
+        (root / "SeparateFiles").mkdir(parents=True)
+        entries = {
+            f"{name}.png123": {"filename": f"{name}.png", "regions": [region("Cavity", left)]}
+            for name in names
+        }
+        for name, (key, entry) in zip(names, entries.items(), strict=True):
+            (root / f"SeparateFiles/{name}.json").write_text(json.dumps({key: entry}))
+            save(root.parent / f"masks/{name}_Cavity_1.png", box(0, 8, left, left + 4))
+        if all_in_one:
+            (root / "Annotations_AllinOne_json.json").write_text(json.dumps(entries))
+    for seed, name in enumerate(names):
+        save(tmp_path / f"source/CXR_png/{name}.png", picture(seed))
+    result = imported("yang")
+    assert [result.masks[f"lesion/{name}"] for name in names] == 2 * [box(0, 8, 8, 12).tolist()]
+    assert "Annotations-2 are not read" in result.out
