@@ -68,9 +68,10 @@ def _narrows_downwards(lungs: np.ndarray) -> bool:
 
 
 def _is_high_heart(heart: np.ndarray, lungs: np.ndarray) -> bool:
-    """Tells whether the heart lies high in the chest. A tall mask is some other mistake."""
+    """Tells whether the heart lies high in the chest. A speck or a tall mask is no heart."""
     height, width = heart[bounds(heart)].shape
-    return _depth(heart, lungs) < 0.48 and height < 1.35 * width
+    is_heart_shaped = width > 0.2 * lungs[bounds(lungs)].shape[1] and height < 1.35 * width
+    return is_heart_shaped and _depth(heart, lungs) < 0.48
 
 
 def _depth(mask: np.ndarray, lungs: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -35,7 +36,7 @@ def cvat(request: Request) -> Listing:
     annotations = []
     for image in images:
         name, subset = image.get("name", ""), image.get("subset")
-        if subset and (films.folder / subset).is_dir():  # A project's films lie by subset.
+        if subset and os.path.isdir(films.folder / subset):  # A project's films lie by subset.
             name = f"{subset}/{name}"
         tags = _labels_of(image.findall("tag"))
         checked = labels.looked_for(used, _labels_of(_shapes(image)), tags)

@@ -9,6 +9,7 @@ from jcxr.imaging.structures import canonical
 ANY = "*"
 DROPPED = "background"
 
+_LONGEST_NAME = 255  # In bytes.
 _SYNONYMS = {
     "lung": "lungs",
     "clavicle": "clavicles",
@@ -50,6 +51,8 @@ class Labels:
         name = name or label
         name = _SYNONYMS.get(name, name)
         # It becomes a folder's name.
+        if len(name.encode(errors="replace")) > _LONGEST_NAME:
+            raise InputError(f"The label {name[:30]}... is too long. Rename it with --labels.")
         return None if name == DROPPED else re.sub(r"[\W_]+", "_", name).strip("_") or "unnamed"
 
     def looked_for(

@@ -42,10 +42,7 @@ BOTTOM_UP = Orientation(columns_first=True, flip_rows=True, flip_columns=False) 
 ROWS_FIRST = Orientation(columns_first=False, flip_rows=False, flip_columns=False)  # NumPy's.
 NAMED = {"top-down": TOP_DOWN, "bottom-up": BOTTOM_UP, "rows-first": ROWS_FIRST}
 _ALL = [Orientation(*flags) for flags in itertools.product((True, False), repeat=3)]
-_ADVICE = (
-    "Give --orientation top-down (ITK), bottom-up (dcm2niix), rows-first (NumPy) or header; or "
-    "put the volume that it was drawn on beside the film."
-)
+_ADVICE = "Give --orientation top-down (ITK), bottom-up (dcm2niix), rows-first (NumPy) or header."
 
 _RIGHT, _FRONT, _HEAD = np.eye(3)
 # Scores are in the units of `likeness.edge_agreement`.
@@ -234,8 +231,8 @@ def _choose(
     ]
     if not upright:
         raise InputError(
-            f"{path} is turned or upside down, if its header is right. If its film is so too, set "
-            f"both upright. If not: {_ADVICE}"
+            f"{path} is turned or upside down, if its header is right. Check that its film is "
+            f"upright. {_ADVICE}"
         )
     best = max(map(score, upright))
     if reading.presumed in upright and best < score(reading.presumed) + _MARGIN:
@@ -245,7 +242,10 @@ def _choose(
     }
     close = [turn for turn in upright if best < score(turn) + margins[turn]]
     if len(close) > 1:
-        raise InputError(f"{path} does not say which way up it is, nor do its pixels. {_ADVICE}")
+        raise InputError(
+            f"{path} does not say which way up it is, nor do its pixels. {_ADVICE} A label map is "
+            "also settled by the volume that it was drawn on, if that lies beside the film."
+        )
     return close[0]
 
 
