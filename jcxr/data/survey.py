@@ -85,7 +85,7 @@ def _label_faults(case: Case, masks: Masks) -> list[str]:
     faults = [
         f"{path} is marked all round its rim. Make the structure white and the background black."
         for name, path in case.masks.items()
-        if rim_share(masks[name]) > 0.9 and not masks[name].all()
+        if rim_share(masks[name]) > 0.9
     ]
     if not faults and (turned := turned_mask(masks)):
         name, cause = turned

@@ -33,8 +33,10 @@ def read_mask(path: str) -> np.ndarray:
     top, least = strength.max(), strength.min()
     if not np.isfinite(top):
         raise InputError(f"{path} holds NaN or infinite pixels. Replace them with numbers.")
+    # In grey, a mask that reaches the rim may be a model's own, and is left to `check`.
     is_all_marked = is_grey and least == top and top in (1, 255, 65535)
-    if least > _FAINT * top and not is_all_marked:
+    has_bright_rim = not is_grey and rim_share(strength > top / 2) > 0.9
+    if has_bright_rim or (least > _FAINT * top and not is_all_marked):
         raise InputError(
             f"{path} has a background that is not black, as from a colour map. Save it with the "
             "structure white and the background black."

@@ -15,6 +15,7 @@ from jcxr.data.importers.items import Item, Listing, Request
 from jcxr.data.importers.labels import Labels
 from jcxr.errors import InputError, bullets, suggest
 from jcxr.imaging.contrast import stretch
+from jcxr.imaging.morphology import rim_share
 from jcxr.imaging.structures import ANATOMY, in_order, side_offsets
 from jcxr.imaging.upright import turned_mask
 from jcxr.io.files import picture_id
@@ -115,6 +116,12 @@ def _masks(
         check_size("its mask", mask, "the film", shape)
         if name := labels.structure(label):
             masks[name] = masks.get(name, False) | mask
+    for name, mask in masks.items():
+        if rim_share(mask) > 0.9:
+            raise InputError(
+                f"Its {name} is marked all round its rim, as a background would be. Make the "
+                "background black, or give its label as --labels LABEL=background."
+            )
     organs = {name: mask for name, mask in masks.items() if name in ANATOMY}
     for (left, right), (down, across) in side_offsets(organs).items():
         if abs(down) > abs(across):

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from jcxr import InputError
 from jcxr.io.masks import read_mask, write_mask
-from tests.support import box, save
+from tests.support import box, make_dataset, save
 
 
 def palette(indices, *colours):
@@ -86,6 +86,18 @@ def test_a_second_colour_or_level_is_refused_however_small(image, tmp_path):
     image.save(tmp_path / "mask.png")
     with pytest.raises(InputError, match="several labels or colours"):
         read_mask(str(tmp_path / "mask.png"))
+
+
+@pytest.mark.parametrize("mask", [FIRST, FIRST & False], ids=["marked", "empty"])
+def test_black_on_white_is_refused(mask, tmp_path):
+    matplotlib.image.imsave(tmp_path / "mask.png", mask, cmap="binary")
+    with pytest.raises(InputError, match="background that is not black"):
+        read_mask(str(tmp_path / "mask.png"))
+
+
+def test_check_faults_a_mask_that_is_white_all_over(tmp_path, jcxr_cli):
+    save(make_dataset(tmp_path) / "masks/nodule/c0.png", np.full((32, 32), 255, np.uint8))
+    assert "nodule/c0.png is marked all round" in jcxr_cli("check", tmp_path).err
 
 
 def test_jpeg_keeps_one_colour_apart_from_two(tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 from jcxr.data.importers import regions
 from jcxr.data.importers.documents import check_annotated_size, locate, read_json, understanding
 from jcxr.data.importers.items import Annotation, Drawn, Listing, Request, Shape
-from jcxr.data.importers.labels import Labels
+from jcxr.data.importers.labels import Labels, label_text
 from jcxr.errors import InputError
 
 Fields = Mapping[str, Any]
@@ -27,7 +27,7 @@ def coco(request: Request) -> Listing:
     with understanding(path, _KIND):
         content = read_json(path)
         for category in content["categories"]:
-            categories[_key(category["id"])].add(str(category["name"]))
+            categories[_key(category["id"])].add(label_text(category["name"]))
         for annotation in content["annotations"]:
             annotations[_key(annotation["image_id"])].append(annotation)
         images = [(str(image["file_name"]), image) for image in content["images"]]

@@ -22,7 +22,7 @@ from jcxr.data.importers.documents import (
 )
 from jcxr.data.importers.films import Films, NoFilm
 from jcxr.data.importers.items import Drawn, Item, Listing, Request, Shape
-from jcxr.data.importers.labels import Labels
+from jcxr.data.importers.labels import Labels, label_text
 from jcxr.errors import InputError
 from jcxr.imaging.likeness import correlation
 from jcxr.io import raster
@@ -93,7 +93,7 @@ def labelme(request: Request) -> Listing:
 def _read_document(path: Path) -> _Document:
     with understanding(path, _KIND):
         content = read_json(path)
-        labels = [str(fields["label"]) for fields in content["shapes"]]
+        labels = [label_text(fields["label"]) for fields in content["shapes"]]
         flags = [name for name, is_set in (content.get("flags") or {}).items() if is_set]
         image_path = (content.get("imagePath") or path.stem).replace("\\", "/")
         return _Document(path, image_path, bool(content.get("imageData")), labels, flags)
@@ -119,7 +119,9 @@ def _draw(path: Path, film: Path | None, labels: Labels, notes: list[str], shape
         check_annotated_size(content.get("imageHeight"), content.get("imageWidth"), shape)
         if film and content.get("imageData"):
             _check_same_picture(path, _decode(path, content["imageData"]), film)
-        labelled = ((str(each["label"]), _region(path, each, shape)) for each in content["shapes"])
+        labelled = (
+            (label_text(each["label"]), _region(path, each, shape)) for each in content["shapes"]
+        )
         return regions.combine(str(path), labelled, labels, notes, layered=True)
 
 

@@ -1,5 +1,7 @@
 """From a source's own labels to structures."""
 
+import contextlib
+import os
 import re
 from collections.abc import Collection, Sequence
 
@@ -50,10 +52,7 @@ class Labels:
             raise InputError(f"{what} has no name. Give --labels '{label or ANY}=STRUCTURE'.")
         name = name or label
         name = _SYNONYMS.get(name, name)
-        # It becomes a folder's name.
-        if len(name.encode(errors="replace")) > _LONGEST_NAME:
-            raise InputError(f"The label {name[:30]}... is too long. Rename it with --labels.")
-        return None if name == DROPPED else re.sub(r"[\W_]+", "_", name).strip("_") or "unnamed"
+        return None if name == DROPPED else _folder_name(name)
 
     def looked_for(
         self, used: Collection[str], drawn: Collection[str], tags: Collection[str]
@@ -72,3 +71,17 @@ class Labels:
             return self.structure(label)
         except InputError:  # Each film that needs the name is refused for it later.
             return label
+
+
+def label_text(value: object) -> str:
+    """Gives a JSON value as a label. Null is no label."""
+    return "" if value is None else str(value)
+
+
+def _folder_name(name: str) -> str:
+    """Spells a structure's name so that it can be a folder's."""
+    folder = re.sub(r"[\W_]+", "_", name).strip("_") or "unnamed"
+    with contextlib.suppress(UnicodeEncodeError):
+        if len(os.fsencode(folder)) <= _LONGEST_NAME:
+            return folder
+    raise InputError(f"The label {name[:40]!a} cannot name a folder. Rename it with --labels.")

@@ -157,7 +157,8 @@ def has_same_grid(first: Volume, second: Volume) -> bool:
         return False
     if first.steps is None or second.steps is None:
         return first.steps is None and second.steps is None
-    return np.allclose(first.steps, second.steps, rtol=1e-3, atol=1e-5)
+    same_origin = np.allclose(first.origin, second.origin, atol=0.01)
+    return same_origin and np.allclose(first.steps, second.steps, rtol=1e-3, atol=1e-5)
 
 
 def of_twin(path: Path, twin: Volume, pixels: np.ndarray) -> Orientation:

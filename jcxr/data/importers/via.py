@@ -12,7 +12,7 @@ from jcxr.data.importers import regions
 from jcxr.data.importers.documents import locate, read_json, understanding
 from jcxr.data.importers.films import Films
 from jcxr.data.importers.items import Annotation, Drawn, Listing, Request, Shape
-from jcxr.data.importers.labels import Labels
+from jcxr.data.importers.labels import Labels, label_text
 from jcxr.errors import InputError
 from jcxr.imaging.structures import canonical
 
@@ -92,7 +92,7 @@ def _naming_key(attributes: Sequence[Fields], labels: Labels) -> str | None:
 def _labels_of(attributes: Fields, key: str | None) -> list[str]:
     value = attributes if key is None else attributes.get(key, "")
     names = [k for k, v in value.items() if v is not False] if isinstance(value, dict) else [value]
-    return [canonical("" if name is None else str(name)) for name in names] or [""]
+    return [canonical(label_text(name)) for name in names] or [""]
 
 
 def _region(fields: Fields, shape: Shape) -> regions.Region:

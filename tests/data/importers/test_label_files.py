@@ -22,6 +22,11 @@ def test_a_colour_maps_background_must_be_named(source, imported):
     assert result.masks == {"nodule/a": NODULE.tolist()}
 
 
+def test_a_white_background_is_not_taken_for_a_label(source, imported):
+    save(source / "labels/a.png", ~NODULE)
+    assert "marked all round its rim" in imported("labelmap", "--labels", "*=nodule", status=2).err
+
+
 def test_black_paint_on_a_clear_sheet_is_a_label(source, imported):
     save(source / "labels/a.png", np.uint8(NODULE[..., None] * [0, 0, 0, 255]))
     assert imported("labelmap", "--labels", "*=nodule").masks == {"nodule/a": NODULE.tolist()}

@@ -232,6 +232,14 @@ def test_lungs_that_contradict_their_header_are_refused(stored, mask_of, tmp_pat
         mask_of("lungs")
 
 
+def test_a_numpy_label_is_not_taken_to_be_stored_as_dcm2niixs_volume(convert, mask_of, tmp_path):
+    write_film(tmp_path / "source/images/a.dcm")
+    convert("dcm2niix", FILM, "images/a.nii.gz")
+    save_array(tmp_path / "source/a.nii", MASKS["nodule"])
+    with pytest.raises(jcxr.InputError, match="does not say which way up"):
+        mask_of("nodule")
+
+
 def test_an_empty_label_needs_no_orientation(mask_of, tmp_path):
     save(tmp_path / "source/a.png", FILM)
     save_array(tmp_path / "source/a.nii", LUNGS & False)
