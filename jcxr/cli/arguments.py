@@ -149,6 +149,8 @@ def _import_(parser: _Parser) -> None:
     add("--images", type=Path, metavar="DIR", help="where the films are, if not in SOURCE")
     text = "what labels mean, as in 1=left_lung,2=heart; * is any other, and background drops one"
     add("--labels", type=_words, action="extend", default=[], metavar="OLD=NEW,...", help=text)
+    text = "which structures are organs and which lesions, as in liver=organ,nodule=lesion"
+    add("--kinds", type=_words, action="extend", default=[], metavar="NAME=KIND,...", help=text)
     add("--test-fold", type=int, choices=(1, 2), default=2, help="of jsrt; default: 2")
     orientations = ("top-down", "bottom-up", "rows-first", "header")
     text = "how NIfTI and NRRD files are stored, where they leave that open"

@@ -91,9 +91,13 @@ def export(args: Namespace) -> Outcome:
 
 def import_(args: Namespace) -> Outcome:
     from jcxr.data.importers.items import Request
+    from jcxr.imaging.kinds import read_kinds
     from jcxr.workflows.importing import import_dataset
 
-    request = Request(args.source, args.images, args.labels, args.test_fold)
+    kinds = read_kinds(",".join(args.kinds), "--kinds")
+    request = Request(
+        args.source, args.images, args.labels, args.test_fold, args.orientation, kinds
+    )
     return import_dataset(args.layout, request, args.folder)
 
 

@@ -50,12 +50,17 @@ class CasesTable:
         self.rows = self._table.rows
         if not self.rows:
             raise InputError(f"{path} has a header and no rows. Fill it in, or remove it.")
-        column = table_columns.id_column(self._table)
+        self._id_column = table_columns.id_column(self._table)
         self.ids = {
-            line: row[column].replace("\\", "/").removeprefix("./")
+            line: row[self._id_column].replace("\\", "/").removeprefix("./")
             for line, row in self.rows.items()
         }
         self.view_of = table_columns.view_reader(self._table)
+
+    def cells(self, line: int) -> dict[str, str]:
+        """Returns what a line says of its film, by lower-case column, for another table to hold."""
+        row = self.rows[line]
+        return {k.lower(): "" if row[k] == "-" else row[k] for k in row if k != self._id_column}
 
     def match(self, films: Collection[str], faults: list[str]) -> dict[str, int]:
         """Finds the line of each film that has one. Adds what is ambiguous to `faults`.

@@ -10,7 +10,7 @@ from jcxr.data.case import Case
 from jcxr.data.cases_table import CasesTable, find_table
 from jcxr.data.patients import identify_patients
 from jcxr.errors import InputError, refuse_faults, suggest
-from jcxr.imaging.kinds import Kinds, declared_kind, parse_kinds
+from jcxr.imaging.kinds import Kinds, parse_kinds, undrawn
 from jcxr.imaging.structures import canonical
 from jcxr.io.files import find_pictures, is_incidental, picture_id, require_folder
 from jcxr.io.formats import DATASET
@@ -134,8 +134,8 @@ def _read_kinds(folder: Path, structures: set[str], faults: list[str]) -> Kinds:
     kinds = parse_kinds(record.get("kinds", {}).items(), str(path))
     faults += [
         f"{path} declares {name}, which has no masks. {suggest(name, sorted(structures))}"
-        for name, kind in kinds.items()
-        if structures and not any(declared_kind(each, {name: kind}) for each in structures)
+        for name in undrawn(kinds, structures)
+        if structures
     ]
     return kinds
 

@@ -1,7 +1,7 @@
 """The two kinds of structure: an organ is in every chest, and a lesion may be absent."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from jcxr.errors import InputError
 from jcxr.imaging.structures import ANATOMY, TARGET, canonical, related
@@ -33,6 +33,12 @@ _ORGAN_NAME_OF_VERSION_4 = _made_of(_WORDS_OF_VERSION_4)
 def declared_kind(name: str, declared: Kinds) -> str | None:
     """Looks a structure up. A side has the kind of its union or other side, and the reverse."""
     return next((declared[each] for each in related(name) if each in declared), None)
+
+
+def undrawn(declared: Kinds, structures: Collection[str]) -> list[str]:
+    """Lists the declared names that stand for none of `structures`, and so may be mistyped."""
+    drawn = {other for name in structures for other in related(name)}
+    return [name for name in declared if name not in drawn]
 
 
 def lesions_among(names: Iterable[str], declared: Kinds) -> tuple[str, ...]:

@@ -2,7 +2,9 @@
 
 import collections
 import importlib
+import os
 import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,14 +17,16 @@ from jcxr.data.importers.items import Item, Listing, Request
 from jcxr.data.importers.labels import Labels
 from jcxr.errors import InputError, bullets, suggest
 from jcxr.imaging.contrast import stretch
+from jcxr.imaging.kinds import Kinds, describe_kinds, lesions_among, undrawn
 from jcxr.imaging.morphology import rim_share
 from jcxr.imaging.structures import ANATOMY, in_order, side_offsets
 from jcxr.imaging.upright import turned_mask
 from jcxr.io.files import picture_id
 from jcxr.io.masks import write_mask
-from jcxr.io.reader import is_dicom, read
+from jcxr.io.reader import read
 from jcxr.io.tables import write_table
 from jcxr.parallel import map_films
+from jcxr.workflows.inputs import listed_rows
 from jcxr.workflows.outcome import Outcome
 
 # Each one's module and function in `jcxr.data.importers`, imported only if it is wanted.
@@ -48,7 +52,6 @@ _MOST_NOTES = 30
 class _Written(NamedTuple):
     item: Item
     structures: list[str]
-    patient: str
 
 
 def import_dataset(layout: str, request: Request, folder: Path) -> Outcome:
@@ -59,13 +62,14 @@ def import_dataset(layout: str, request: Request, folder: Path) -> Outcome:
     lister = getattr(importlib.import_module(f"jcxr.data.importers.{module}"), function)
     listing: Listing = lister(request)
     ids = collections.Counter(item.id.casefold() for item in listing.items)
-    with new_dataset(folder) as draft:
+    listed = _listed_cells(request, listing.items)
+    with new_dataset(folder, request.kinds) as draft:
 
         def attempt(item: Item) -> _Written | str:
             try:
                 if ids[item.id.casefold()] > 1:
                     raise InputError(f"Several films or masks are called {item.id}. Keep one.")
-                return _write(draft, item, labels, published=listing.published)
+                return _write(draft, item, labels, request.kinds, published=listing.published)
             except InputError as error:
                 return str(error) if str(item.image) in str(error) else f"{item.image}: {error}"
 
@@ -78,18 +82,22 @@ def import_dataset(layout: str, request: Request, folder: Path) -> Outcome:
                 f":{bullets(failures, 3)}" if failures else ". See docs/import.md for its files."
             )
             raise InputError(f"{request.source} gave no film with a mask as {layout}{cause}")
-        _write_cases(draft, done)
+        for name in undrawn(request.kinds, counts):
+            raise InputError(f"--kinds names {name}, which no film has. {suggest(name, counts)}")
+        _write_cases(draft, [each.item for each in done], listed)
     masks = ", ".join(f"{counts[name]} {name}" for name in in_order(counts))
     left_out = f" {len(failures)} could not be imported." if failures else ""
     notes = f"\nNotes:{bullets(sorted({*listing.notes}), _MOST_NOTES)}" if listing.notes else ""
-    text = f"Wrote {len(done)} films to {folder}, with masks: {masks}.{left_out}{notes}"
+    lesions = lesions_among(in_order(counts), request.kinds)
+    kinds = f"\n{describe_kinds(in_order(counts), lesions, request.kinds)}" if lesions else ""
+    text = f"Wrote {len(done)} films to {folder}, with masks: {masks}.{left_out}{kinds}{notes}"
     return Outcome(text, failures)
 
 
-def _write(folder: Path, item: Item, labels: Labels, *, published: bool) -> _Written:
+def _write(folder: Path, item: Item, labels: Labels, kinds: Kinds, *, published: bool) -> _Written:
     source = str(item.image)
     pixels = stretch(item.convert()) if item.convert else read(source).pixels
-    masks = _masks(item, pixels.shape, labels, published=published)
+    masks = _masks(item, pixels.shape, labels, kinds, published=published)
     target = folder / "images" / item.id
     target.parent.mkdir(parents=True, exist_ok=True)
     if item.convert:
@@ -99,18 +107,13 @@ def _write(folder: Path, item: Item, labels: Labels, *, published: bool) -> _Wri
         shutil.copyfile(source, f"{target}{extension}")
     for structure, mask in masks.items():
         write_mask(folder / "masks" / structure / f"{item.id}.png", mask)
-    patient = ""
-    if is_dicom(source):
-        from jcxr.io.dicom.tags import read_tags
-
-        patient = read_tags(source, ["PatientID"]).get("PatientID", "")
-    return _Written(item, list(masks), patient)
+    return _Written(item, list(masks))
 
 
 def _masks(
-    item: Item, shape: tuple[int, ...], labels: Labels, *, published: bool
+    item: Item, shape: tuple[int, ...], labels: Labels, kinds: Kinds, *, published: bool
 ) -> dict[str, np.ndarray]:
-    """Every chest has its organs, so an empty one is unlabelled. Anything else may be absent."""
+    """Draws a film's masks. Every chest has its organs, so an empty one is left unlabelled."""
     masks = {name: np.zeros(shape, bool) for name in map(labels.structure, item.checked) if name}
     for label, mask in item.draw(shape):
         check_size("its mask", mask, "the film", shape)
@@ -135,21 +138,25 @@ def _masks(
             masks[left], masks[right] = masks[right], masks[left]
     if turned := turned_mask(masks):
         raise InputError(f"Its mask of the {turned[0]} {turned[1]}. Set film and masks upright.")
-    return {name: mask for name, mask in masks.items() if name not in ANATOMY or mask.any()}
+    lesions = lesions_among(masks, kinds)
+    return {name: mask for name, mask in masks.items() if name in lesions or mask.any()}
 
 
-def _write_cases(folder: Path, done: list[_Written]) -> None:
-    """Films that share a PatientID share a number, so that no split parts them.
+def _listed_cells(request: Request, items: Sequence[Item]) -> dict[str, dict[str, str]]:
+    """Reads each film's cells from any `cases.csv` of the source, by the film's new id."""
+    files = {item.id: os.path.abspath(item.image) for item in items}
+    listed = listed_rows([request.images or request.source], files.values())
+    cells: dict[str, dict[str, str]] = {name: {} for name in files}
+    for name, file in files.items():
+        for table, line in listed.get(file, ()):
+            cells[name] |= table.cells(line)
+    return cells
 
-    One ID for all of them is an anonymiser's, and says nothing.
-    """
-    rows = [{"id": each.item.id, **each.item.columns} for each in done]
-    patients = dict.fromkeys(each.patient for each in done if each.patient)
-    numbers = {patient: f"patient_{index}" for index, patient in enumerate(patients, 1)}
-    if len(numbers) > 1:
-        rows = [
-            {"id": row["id"], "patient": numbers.get(each.patient)} | row
-            for row, each in zip(rows, done, strict=True)
-        ]
-    if len(rows[0]) > 1:
-        write_table(folder / "cases.csv", list(rows[0]), rows)
+
+def _write_cases(
+    folder: Path, items: Sequence[Item], listed: Mapping[str, Mapping[str, str]]
+) -> None:
+    rows = [{"id": item.id, **item.columns, **listed[item.id]} for item in items]
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    if len(columns) > 1:
+        write_table(folder / "cases.csv", columns, rows)

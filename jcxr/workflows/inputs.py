@@ -41,7 +41,19 @@ def find_inputs(paths: Sequence[Path]) -> dict[str, str]:
 
 
 def listed_views(paths: Sequence[Path], files: Iterable[str]) -> dict[str, str]:
-    """Reads the views of `files` from the `cases.csv` of each folder above them. The nearest wins.
+    """Reads the views of `files` from their `listed_rows`. The nearest table to give one wins."""
+    views = {}
+    for file, rows in listed_rows(paths, files).items():
+        for table, line in rows:
+            if view := table.view_of(table.rows[line]):
+                views[file] = view
+    return views
+
+
+def listed_rows(
+    paths: Sequence[Path], files: Iterable[str]
+) -> dict[str, list[tuple[CasesTable, int]]]:
+    """Finds the line of each of `files` in the `cases.csv` of each folder above it, from the top.
 
     Args:
         paths: as the user gave them. A table further up that cannot be used, or that names none
@@ -58,20 +70,22 @@ def listed_views(paths: Sequence[Path], files: Iterable[str]) -> dict[str, str]:
         for folder in (Path(parent), *Path(parent).parents):
             files_below[folder] += some
     given = {Path(os.path.abspath(path if path.is_dir() else path.parent)) for path in paths}
-    views: dict[str, str] = {}
+    listed = collections.defaultdict(list)
     for folder in sorted(files_below, key=lambda folder: len(folder.parts)):
         is_theirs = folder / "images" in files_below or not given.isdisjoint(
             (folder, *folder.parents)
         )
         with contextlib.suppress(PermissionError, *(() if is_theirs else (InputError,))):
-            if table := find_table(folder):
+            if path := find_table(folder):
                 are_all_images = files_below.get(folder / "images") == files_below[folder]
                 root = folder / "images" if are_all_images else folder
-                views |= _views(CasesTable(table), root, files_below[root], is_theirs)
-    return views
+                table = CasesTable(path)
+                for file, line in _lines(table, root, files_below[root], is_theirs).items():
+                    listed[file].append((table, line))
+    return listed
 
 
-def _views(table: CasesTable, root: Path, files: Sequence[str], is_theirs: bool) -> dict[str, str]:
+def _lines(table: CasesTable, root: Path, files: Sequence[str], is_theirs: bool) -> dict[str, int]:
     ids = {file: picture_id(Path(file).relative_to(root).as_posix()) for file in files}
     faults: list[str] = []
     lines = table.match(films := set(ids.values()), faults)
@@ -84,8 +98,7 @@ def _views(table: CasesTable, root: Path, files: Sequence[str], is_theirs: bool)
         if not films <= lines.keys():
             faults += table.mismatch(sorted(films), lines)
     refuse_faults(faults[:1])
-    listed = {file: table.view_of(table.rows[lines[k]]) for file, k in ids.items() if k in lines}
-    return {file: view for file, view in listed.items() if view}
+    return {file: lines[film] for file, film in ids.items() if film in lines}
 
 
 def _holds_no_films(folder: Path) -> bool:

@@ -60,7 +60,7 @@ def _contradicted(folder: Path, form: Form, row: Row, kept: Sequence[str]) -> se
         masks = read_masks(folder, name, form.mask_names)
         versions = [masks] if changed & _OF_THE_CTR else []
         if seg_file(name) in kept:
-            versions.append(segments := _read_seg(folder / seg_file(name)))
+            versions.append(segments := _read_seg(folder / seg_file(name), row["file"]))
             changed |= {k for k in form.structures if not _is_equal(masks.get(k), segments.get(k))}
         ratio_holds = "ctr" not in row or all(
             widths_agree(row, {k: each[k] for k in each.keys() & _OF_THE_CTR}) for each in versions
@@ -80,11 +80,11 @@ def _is_equal(first: np.ndarray | None, second: np.ndarray | None) -> bool:
     return first is not None and second is not None and np.array_equal(first, second)
 
 
-def _read_seg(path: Path) -> dict[str, np.ndarray]:
+def _read_seg(path: Path, film_path: str) -> dict[str, np.ndarray]:
     from jcxr.io.dicom.segments import read_segments, referenced_films  # pydicom is slow to import.
 
     masks: dict[str, np.ndarray] = {}
     for film in referenced_films(str(path)):
-        for label, mask in read_segments(str(path), film):
+        for label, mask in read_segments(str(path), film.instance, film_path):
             masks[canonical(label)] = masks.get(canonical(label), False) | mask
     return masks

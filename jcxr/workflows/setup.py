@@ -13,7 +13,14 @@ from jcxr.config.files import split_spec
 from jcxr.data.case import Case, SplitRule
 from jcxr.data.folder import declared_kinds
 from jcxr.errors import InputError, suggest
-from jcxr.imaging.kinds import LESION, ORGAN, declared_kind, lesions_of_version_4, read_kinds
+from jcxr.imaging.kinds import (
+    LESION,
+    ORGAN,
+    declared_kind,
+    lesions_of_version_4,
+    read_kinds,
+    undrawn,
+)
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical
 from jcxr.inference import model_file
@@ -68,12 +75,10 @@ class Setup(NamedTuple):
             inherited = {name: LESION if name in own else ORGAN for name in {*own} ^ {*guessed}}
         kinds = read_kinds(self.config.kinds, "The config's kinds")
         offered = sorted({*self.learned, *(name for case in cases for name in case.masks)})
-        for name, kind in kinds.items():
-            if not any(declared_kind(each, {name: kind}) for each in offered):
-                raise InputError(
-                    f"The config's kinds has {name}, and the data has no masks of it. "
-                    + suggest(name, offered)
-                )
+        for name in undrawn(kinds, offered):
+            raise InputError(
+                f"The config's kinds has {name}, which has no masks. {suggest(name, offered)}"
+            )
         for weaker in (declared_kinds(cases), inherited):
             kinds |= {name: kind for name, kind in weaker.items() if not declared_kind(name, kinds)}
         return kinds

@@ -9,6 +9,7 @@ import numpy as np
 
 from jcxr.data.importers.films import Films, are_uploads
 from jcxr.errors import InputError
+from jcxr.imaging.kinds import Kinds
 
 Shape = tuple[int, ...]
 # Masks under the source's own labels. One label may have several.
@@ -24,6 +25,7 @@ class Request:
         labels: `OLD=NEW` pairs.
         test_fold: of a layout that comes in folds.
         orientation: how NIfTI and NRRD files store their pixels; None to find that out.
+        kinds: those that are declared for the new data set.
     """
 
     source: Path
@@ -31,6 +33,7 @@ class Request:
     labels: Sequence[str] = ()
     test_fold: int = 2
     orientation: str | None = None
+    kinds: Kinds = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)

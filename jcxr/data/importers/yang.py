@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from jcxr.data.folder import list_cases, refuse
 from jcxr.data.importers import published, via
 from jcxr.data.importers.documents import find_documents
 from jcxr.data.importers.films import Films
@@ -27,17 +26,10 @@ _ALL_IN_ONE = "annotations_allinone_json.json"
 
 
 def yang(request: Request) -> Listing:
-    """A normal film is free of lesions. Another film that the outlines leave out is unlabelled.
-
-    If the films lie in a data set folder, they keep their rows of its `cases.csv`.
-    """
+    """A normal film is free of lesions. Another film that the outlines leave out is unlabelled."""
     folder = request.images or (
         request.source if request.source.is_dir() else request.source.parent
     )
-    faults, rows = list[str](), {}
-    if (folder / "cases.csv").exists():
-        rows = {case.id: case.columns for case in list_cases(folder, faults)}
-    refuse(faults)
     films = published.shenzhen(Request(folder)).items
     paths, notes = {film.image for film in films}, list[str]()
     entries = _read_entries(request.source, notes)
@@ -49,9 +41,8 @@ def yang(request: Request) -> Listing:
     listing.items = []
     for film in films:
         checked = _STRUCTURES if drawers[film.image] or film.id.endswith("_0") else ()
-        columns = {**film.columns, **rows.get(film.id, {}), "id": film.id}
         draw = _classified(drawers[film.image])
-        listing.items.append(Item(film.id, film.image, draw, columns, checked))
+        listing.items.append(Item(film.id, film.image, draw, film.columns, checked))
     return listing
 
 
