@@ -29,7 +29,7 @@ SPECS = "compact:quick,compact,default,xraynet:paper,rngunet:paper,pdnet:paper"
 def rate(spec, cases, folder, count):
     config = configs.load(*split_spec(spec))
     config.train.batch_size = 17
-    network = recipe.make_network(config, choose_structures(cases, (), ()))
+    network = recipe.make_network(config, choose_structures(cases, (), (), {}))
     shape = (config.data.size,) * 2
 
     def view(film):

@@ -12,6 +12,9 @@ from jcxr.data.phantoms.dataset import write_phantoms
 from tests.support import TINY
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+# On some CPUs, XLA's order of summing depends on its threads. It starts one for each of the four
+# devices here, so the processes that tests compare with this one must start as many.
+os.environ["PJRT_NPROC"] = "4"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)

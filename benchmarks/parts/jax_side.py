@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks.parts.subjects import CONVOLUTIONS, serve
 from jcxr import parallel, runtime
 from jcxr.data.batch import Batch
+from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
 from jcxr.inference.model import Inference, Model
@@ -46,7 +47,8 @@ def convolution(name, batch):
         return backward(y)[: 1 + (channels > 1)]  # A film needs no gradient.
 
     program = jax.pmap(both_ways, in_axes=(None, 0), devices=chosen)
-    placed = devices.replicate(variables, chosen), jax.pmap(lambda x: x, devices=chosen)(x)
+    copies = devices.Table(chosen, batch).replicate(variables)
+    placed = copies, jax.pmap(lambda x: x, devices=chosen)(x)
     program = program.lower(*placed).compile(cpu_options(batch * 256**2))
     return repeating(lambda: jax.block_until_ready(program(*placed)), variables)
 
@@ -80,7 +82,9 @@ def step(name, batch, size):
 
 def prediction(name, films, size):
     network, variables = build(name, size)
-    model = Model(network, variables, Preprocessing(size), Inference(False, False), False, 0)
+    model = Model(
+        network, variables, Preprocessing(size), Inference(False, False), False, SplitRule()
+    )
     forward, image = compile_forward(model), RNG.random((size, size), np.float32)
     pool = ThreadPoolExecutor(parallel.threads())  # As in `jcxr predict`.
     return repeating(lambda: list(pool.map(forward, [image] * films)), variables)

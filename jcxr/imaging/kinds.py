@@ -20,6 +20,9 @@ _MORE_WORDS = (
     "aortic|arch|knob|lobe|upper|middle|lower|sternum|vertebra|humerus|humeri|breast|bone|"
     "atrium|ventricle|anterior|posterior|\\d+"
 )
+_LESION_WORD = re.compile(
+    "lesion|opacit|infiltrat|nodule|mass|cavit|effusion|pneumo|consolidat|fracture|tumou?r"
+)
 
 
 def _made_of(words: str) -> re.Pattern[str]:
@@ -83,7 +86,8 @@ def describe_kinds(names: Iterable[str], lesions: Iterable[str], declared: Kinds
     names, lesions = list(names), list(lesions)
     groups = {"Organs": [name for name in names if name not in lesions], "Lesions": lesions}
     said = [f"{title}: {', '.join(some)}." for title, some in groups.items() if some]
-    if guessed := [name for name in lesions if not declared_kind(name, declared)]:
+    undeclared = (name for name in lesions if not declared_kind(name, declared))
+    if guessed := [name for name in undeclared if not _LESION_WORD.search(name)]:
         said.append(
             f"The kind of {', '.join(guessed)} is not declared. For an organ, put "
             f'"kinds": {{"{guessed[0]}": "organ"}} in jcxr.json.'

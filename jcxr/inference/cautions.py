@@ -18,7 +18,7 @@ def header_flags(film: Film) -> tuple[str, ...]:
     if film.modality in OTHER_MODALITIES:
         return (f"This is not a chest radiograph: its modality is {film.modality}.",)
     if film.view in OTHER_VIEWS:
-        return (f"This is not an upright frontal film: its view is {film.view}.",)
+        return (f"This is a lateral, oblique or other special film: its view is {film.view}.",)
     if min(film.pixels.shape) < LEAST_SIDE:
         return (f"The film is too small to measure: a side has under {LEAST_SIDE} pixels.",)
     return ()

@@ -52,6 +52,7 @@ def to_bytes(model: Stored) -> bytes:
     about, arrays = _pack(model, refer)
     if parts:
         about["parts"] = [description for description, _ in parts.values()]
+        about["format"] = max(each["format"] for each in (about, *about["parts"]))
         arrays["parts"] = {str(n): part for n, (_, part) in enumerate(parts.values())}
     tensors = flatten_dict(jax.tree.map(np.ascontiguousarray, arrays), sep="/")
     return safetensors.numpy.save(tensors, {"jcxr": json.dumps(about, sort_keys=True)})
@@ -147,7 +148,7 @@ def _unpack(about: Description, variables: Variables, parts: Sequence[Any]) -> S
         return Rules(UNSUPERVISED[UNSUPERVISED.index(about["rules"])])
     if "members" in about:
         return _ensemble(tuple(parts[n] for n in about["members"]), about["method"], variables)
-    if about["format"] < 5:
+    if "split_version" not in about:  # Format 4 or lower, unless one of its parts needs more.
         about = about | {"lesions": lesions_of_version_4(about["structures"]), "split_version": 1}
     structures = Structures(tuple(about["structures"]), tuple(about["lesions"]))
     if not {*structures.lesions} <= {*structures.names}:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from jcxr.errors import InputError
 from jcxr.io.files import write_text
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)[=+\-@\t\r]")  # A negative number is none.
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 100
 
@@ -114,7 +114,7 @@ def as_cell(value: object) -> str:
         return ""
     if isinstance(value, float):
         return str(round(float(value), 6))
-    is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
+    is_formula = isinstance(value, str) and _FORMULA.match(value)
     return f"'{value}" if is_formula and not isinstance(value, Verbatim) else str(value)
 
 

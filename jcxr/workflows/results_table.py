@@ -131,7 +131,7 @@ def _beside_ours(typed: Cells, ours: set[str]) -> Cells:
 
 def _is_same(cell: str, original: str | None) -> bool:
     """Whether `cell` is `original`, perhaps as a spreadsheet writes that number."""
-    if original is None or cell == original.removeprefix("'") or cell == original:
+    if original is None or cell.removeprefix("'") == original.removeprefix("'"):
         return original is not None
     try:
         return math.isclose(float(cell.replace(",", ".")), float(original), rel_tol=1e-9)

@@ -38,10 +38,9 @@ def test_tables_as_people_save_them(table, tmp_path):
         ("id,ctr\nc0,45", "line 2: the ctr is '45'"),
         ("id,ctr\nc0,0,45", "line 2, has more cells"),
         ("id\nc0\nc0", "line 3: c0 is on line 2 too"),
-        ("id\nc0\nc9", "line 3: there is no film 'c9'"),
+        ("id\nc9", "line 2: there is no film 'c9'"),
         ("id,split,Split\nc0,val,test", "two columns named split"),
-        ("id,Patient ID\nc0,p", "Name it patient"),
-        ("id,splits\nc0,test", "Name it split"),
+        ("id,splits\nc0,holdout", "Name it split"),
     ],
 )
 def test_a_faulty_table_names_the_line_and_the_cause(table, fault, tmp_path):

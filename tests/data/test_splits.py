@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jcxr.data.case import Case
+from jcxr.data.case import Case, SplitRule
 from jcxr.data.folder import list_datasets
 from jcxr.data.splits import split_cases
 from jcxr.data.survey import survey
@@ -14,7 +14,7 @@ from tests.support import picture, save
 def drawn(patients, seed=0):
     cases = [Case(f"{p}-{i}", "set", None, {}, f"p{p}") for p in range(patients) for i in range(2)]
     faults = []
-    splits = {case.id: case.split for case in split_cases(cases, {}, seed, faults)}
+    splits = {case.id: case.split for case in split_cases(cases, {}, SplitRule(seed), faults)}
     assert not faults
     return splits
 
@@ -22,7 +22,7 @@ def drawn(patients, seed=0):
 def surveyed(*folders):
     faults = []
     cases = list_datasets(folders, faults)
-    return split_cases(cases, survey(cases, faults), 0, faults), faults
+    return split_cases(cases, survey(cases, faults), SplitRule(), faults), faults
 
 
 def test_patients_are_split_whole_and_from_the_seed():
@@ -39,10 +39,27 @@ def test_more_patients_move_no_training_film_to_the_test_split():
     assert not [name for name in before if (before[name], after[name]) == ("train", "test")]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_splits_and_folds_balance_the_labelled_films(seed):
+    cases = [Case(f"{i}", "set", None, {"heart": ""} if i < 20 else {}, f"{i}") for i in range(213)]
+
+    def labelled(fold=None):
+        split = split_cases(cases, {}, SplitRule(seed), [], fold)
+        return collections.Counter(case.split for case in split if case.masks)
+
+    assert labelled() == {"train": 14, "val": 2, "test": 4}
+    folds = [labelled((index, 3)) for index in range(3)]
+    assert sorted((fold["train"], fold["val"], fold["test"]) for fold in folds) == [
+        (11, 2, 7),
+        (11, 2, 7),
+        (12, 2, 6),
+    ]
+
+
 def test_a_patient_on_both_sides_is_a_fault():
     cases = [Case("a", "set", None, {}, "P1", "train"), Case("b", "set", None, {}, "p1", "test")]
     faults = []
-    split_cases(cases, {}, 0, faults)
+    split_cases(cases, {}, SplitRule(), faults)
     assert len(faults) == 1
     assert "a in train and b in test" in faults[0]
 

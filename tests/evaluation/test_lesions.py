@@ -4,7 +4,6 @@ from sklearn.metrics import roc_auc_score
 
 from jcxr.evaluation import lesions, zones
 from jcxr.evaluation.lesions import Tally
-from jcxr.imaging.structures import is_lesion
 from tests.support import box
 
 NOTHING = box(0, 0, 0, 0)
@@ -85,6 +84,7 @@ def test_shares_are_of_each_lung_and_of_its_thirds():
     )
 
 
-def test_what_counts_as_a_lesion():
-    assert all(map(is_lesion, ["lesion", "opacity", "lung_nodule", "rib_fracture", "left_cavity"]))
-    assert not any(map(is_lesion, ["lungs", "left_clavicle", "lungs_with_heart", "ribs"]))
+def test_films_with_no_lesion_have_no_mean_over_classes():
+    films = [{"a": Tally(0, 0, 0, 0, 0, 0, 0)}] * 2
+    summary = lesions.summarise_classes(films, [(100, 100, 100)] * 2, "xy")
+    assert [summary[name]["value"] for name in ("miou", "f1", "type_accuracy")] == [None, None, 1]

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import jcxr
 from jcxr.imaging import geometry
 from jcxr.imaging.borders import inside_borders
-from tests.support import picture
+from tests.support import picture, save
 
 # Pillow's memory is hidden from tracemalloc, and `ru_maxrss` would start from this process's.
 THERE_AND_BACK = """
@@ -18,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
+import jcxr
 from jcxr.imaging import geometry, preprocessing
 
 def peak_megabytes():
@@ -56,3 +58,9 @@ def test_borders_are_found_along_a_long_picture():
     strip = np.random.default_rng(0).uniform(0.3, 0.6, (9000, 100)).astype(np.float32)
     framed = np.pad(strip, [(4095, 70), (0, 0)])
     assert inside_borders(framed) == (slice(4095, 13095), slice(0, 100))
+
+
+def test_a_side_past_the_limit_is_refused(tmp_path):
+    path = save(tmp_path / "line.png", np.arange(65_536).astype(np.uint8)[None])
+    with pytest.raises(jcxr.InputError, match="65,535 on a side"):
+        jcxr.read(path)

@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage
 
 from jcxr import Film
+from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.inference import stacking
 from jcxr.inference.chain import Chain, Chest, lungs_of
@@ -22,7 +23,7 @@ SPOT, SLIVER = box(36, 48, 36, 48, SHAPE), box(60, 90, 80, 82, SHAPE)
 class Bright(Segmenter):
     """Marks whatever is bright, at the film's own scale within the lungs' box."""
 
-    structures = ("lesion",)
+    structures = lesions = ("lesion",)
 
     def __init__(self, chest=SOUND, opening=0, steps="R", size=64, margin=0):
         self.opening = opening
@@ -77,7 +78,8 @@ class Described:
     members = property(lambda self: [self])
     structures = property(lambda self: self)
     preprocessing = Preprocessing(128)
-    names, opening, synthetic, split_seed = ("lesion",), 0, False, 0
+    names = lesions = ("lesion",)
+    opening, synthetic, split_rule = 0, False, SplitRule()
 
 
 @pytest.mark.parametrize(("method", "outside"), [("and", False), ("or", True)])

@@ -1,7 +1,7 @@
 import json
 import pickle
-from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.numpy
 
@@ -35,6 +35,10 @@ def test_export_overwrites_nothing(run, tmp_path, jcxr_cli):
         ({"structures": ["a", "b", "../c"]}, "is a path"),
         ({"preprocessing": {"size": 10**6}}, "out of range"),
         ({"preprocessing": {"size": 32, "steps": "R"}}, "lacks its lung model"),
+        ({"preprocessing": {"size": 1}}, "out of range"),
+        ({"preprocessing": {"size": 32, "clip_percent": 80}}, "out of range"),
+        ({"options": {"width": 0}}, "damaged"),
+        ({"lesions": ["liver"]}, "no structure"),
         ({"lung_model": 0}, "damaged"),
         ({"members": [], "method": "mean"}, "damaged"),
     ],
@@ -55,14 +59,12 @@ def test_other_files_are_refused(run, tmp_path):
             jcxr.load(tmp_path / "m")
 
 
-def test_a_model_that_needs_nothing_newer_is_written_in_format_1(run, tmp_path, jcxr_cli):
-    def description(model):
-        path = tmp_path / f"{Path(model).name}.safetensors"
-        assert jcxr_cli("export", model, path).status == 0
-        with safetensors.safe_open(path, "numpy") as file:
-            return json.loads(file.metadata()["jcxr"])
-
-    about = description(run)
-    assert (about["format"], about["preprocessing"]) == (1, {"size": 32, "clip_percent": 0.5})
-    assert about["inference"] == {"average_shifts": True, "remove_specks": True}
-    assert description("default")["format"] == 2
+def test_weights_that_are_nan_and_an_endless_description_are_refused(run, tmp_path):
+    with safetensors.safe_open(run / "model.safetensors", "numpy") as file:
+        about = file.metadata()
+    tensors = safetensors.numpy.load_file(run / "model.safetensors")
+    spoiled = tensors | {max(tensors): tensors[max(tensors)] * np.nan}
+    for content in ((spoiled, about), (tensors, {"jcxr": "[" * 200_000})):
+        (tmp_path / "m").write_bytes(safetensors.numpy.save(*content))
+        with pytest.raises(jcxr.InputError, match="damaged"):
+            jcxr.load(tmp_path / "m")

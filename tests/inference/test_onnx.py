@@ -36,7 +36,7 @@ def test_onnxruntime_gives_the_same_probabilities(kind, run, phantoms, tmp_path,
         model = dataclasses.replace(
             model, network=network, variables=network.initial_variables(0, 32)
         )
-        jcxr.inference.model_file.write_model(source := tmp_path / "m", model)
+        (source := tmp_path / "m").write_bytes(jcxr.inference.model_file.to_bytes(model))
     for _ in range(2):  # The same bytes again overwrite nothing.
         assert jcxr_cli("export", source, tmp_path / "m.onnx").status == 0
     onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)

@@ -7,6 +7,7 @@ import pytest
 from jcxr import Film
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
+from jcxr.inference import cautions
 from jcxr.inference.chain import Chain
 from jcxr.inference.neural import average_flips, average_shifts
 from jcxr.inference.quality import Quality
@@ -16,6 +17,11 @@ from tests.support import box, chest, picture
 
 FILM = Film(1 - np.float32(chest()["left_lung"] | chest()["right_lung"]))
 SPECK = box(30, 31, 30, 31)
+
+
+@pytest.fixture(autouse=True)
+def _films_may_be_small(monkeypatch):
+    monkeypatch.setattr(cautions, "LEAST_SIDE", 32)
 
 
 class Given(Segmenter):

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -85,7 +83,6 @@ def test_it_is_stored_with_any_model_and_can_be_taken_out(run, phantoms, tmp_pat
 
     with safetensors.safe_open(file, "numpy") as opened:
         about = opened.metadata()
-    assert json.loads(about["jcxr"])["format"] == 3
     tensors = safetensors.numpy.load_file(file)
     tensors["shapes/heart/0/mean"] = tensors["shapes/heart/0/mean"][:10]
     safetensors.numpy.save_file(tensors, file, about)

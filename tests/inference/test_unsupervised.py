@@ -113,11 +113,19 @@ def test_lungs_are_found_at_any_size_and_in_a_negative(name, phantom):
 @pytest.mark.parametrize("name", UNSUPERVISED)
 def test_what_is_no_chest_is_flagged_with_its_stage(name, phantom):
     rng, model = np.random.default_rng(0), jcxr.load(name)
-    pictures = [np.zeros((64, 64)), np.eye(2), np.eye(300), rng.random((300, 300)), phantom.image.T]
-    pictures += [np.indices((99, 99))[0] / 99, box(9, 10, 9, 10), rng.random((1, 500))]
+    pictures = [
+        np.zeros((64, 64)),
+        np.eye(64),
+        np.eye(300),
+        rng.random((300, 300)),
+        phantom.image.T,
+    ]
+    pictures += [np.indices((99, 99))[0] / 99, box(9, 10, 9, 10, (64, 64)), rng.random((64, 5000))]
     pictures += [phantom.image[::-1], *(picture(seed, (128, 128)) / 255 for seed in range(6))]
     flags = [model.predict(jcxr.Film(np.float32(each))).flags for each in pictures]
     assert [n for n, flag in enumerate(flags) if not "".join(flag).startswith("The stage")] == []
+    for tiny in (np.eye(2), rng.random((1, 500)), phantom.image[::8, ::8]):
+        assert "too small" in model.predict(jcxr.Film(np.float32(tiny))).flags[0]
 
 
 @pytest.mark.parametrize(("name", "least"), [("montgomery", 0.87), ("wingspan", 0.83)])

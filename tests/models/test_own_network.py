@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 
 import jcxr
+from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
 from jcxr.inference.model import Inference, Model
@@ -45,7 +46,9 @@ def test_it_is_cross_validated_and_exported_and_its_model_runs_no_code(
     assert jcxr_cli("export", run, tmp_path / "m.onnx", "--network", network).status == 0
 
     network.write_text(network.read_text().replace("nn.relu", "nn.tanh"))
-    assert "the network's file was" in jcxr_cli(*study, "--folds=2", "--out", out).err
+    assert jcxr_cli(*study, "--folds=2", "--out", out, "--list").out.count("to do") == 2
+    refusal = jcxr_cli("train", *study[1:], "--workdir", run)
+    assert "the network's file was" in refusal.err
 
 
 @pytest.mark.parametrize(
@@ -91,7 +94,9 @@ def test_flaxs_usual_layers_export():
     catalogue._added["usual"] = Usual, "0"
     network = Network("usual", {}, Structures(("heart",)), "sigmoid")
     variables = jax.device_get(network.initial_variables(0, 16))
-    model = Model(network, variables, Preprocessing(16, 0), Inference(False, False), False, 0)
+    model = Model(
+        network, variables, Preprocessing(16, 0), Inference(False, False), False, SplitRule()
+    )
     films = np.random.default_rng(0).random((3, 1, 16, 16), np.float32)
     (theirs,) = onnxruntime.InferenceSession(to_onnx(model)).run(None, {"image": films})
     assert theirs.std() > 0.01

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jcxr import InputError
-from jcxr.data.case import Case
+from jcxr.data.case import Case, SplitRule
 from jcxr.data.survey import Identity
 from jcxr.io.film import Film
 from jcxr.studies.design import Design, arms, divisions
@@ -55,7 +55,7 @@ def cases_of(count, **facts):
 @pytest.mark.parametrize("count", [2, 5])
 def test_folds_test_each_film_once_and_keep_patients_and_copies_together(count):
     cases, identities = cases_of(42, split="train")
-    folds = divisions(Design([], folds=count), cases, identities, seed=0)
+    folds = divisions(Design([], folds=count), cases, identities, SplitRule())
     tested = collections.Counter(case.id for fold in folds for case in fold.scored)
     assert tested == dict.fromkeys(identities, 1)
     for fold in folds:
@@ -68,7 +68,7 @@ def test_folds_test_each_film_once_and_keep_patients_and_copies_together(count):
 
 def test_more_folds_than_patients_are_refused():
     with pytest.raises(InputError, match="fewer --folds"):
-        divisions(Design([], folds=5), *cases_of(8), seed=0)
+        divisions(Design([], folds=5), *cases_of(8), SplitRule())
 
 
 def disturb(text, name="a", pixels=None):

@@ -32,7 +32,7 @@ def test_a_cross_validated_sweep_by_index_and_then_resumed(phantoms, tmp_path, j
 
     runs = sorted((tmp_path / "runs").iterdir())
     assert splits(runs[0]) == splits(runs[2]) != splits(runs[1])  # The seed moves no film.
-    assert read_model(runs[2]).split_seed == 0
+    assert read_model(runs[2]).split_rule.seed == 0
     films = [r for r in rows_of(tmp_path / "scores.csv") if r["structure"] == "heart"]
     assert all(splits(runs[int(r["fold"]) - 1])[r["id"]] == "test" for r in films)
     a, b = np.reshape([float(r["dice"]) for r in films], (2, 20))
@@ -90,6 +90,21 @@ def test_robustness_of_trained_models(run, phantoms, tmp_path, jcxr_cli):
     assert (tmp_path / "out" / "plot.png").read_bytes().startswith(b"\x89PNG")
     for other in (["evaluate", "--data", phantoms], ["predict", phantoms / "images"]):
         assert jcxr_cli(*other, "--model", run, "--out", tmp_path / "out").status == 2
+
+
+def test_a_corrected_mask_gives_new_scores_and_a_table_that_was_edited_stays(
+    phantoms, tmp_path, jcxr_cli
+):
+    data, table = shutil.copytree(phantoms, tmp_path / "data"), tmp_path / "out/table.csv"
+    call = "study", *SHORT, "--config.train.steps=2", "--data", data, "--out", table.parent
+    assert jcxr_cli(*call).status == 0
+    before = table.read_text()
+    name = next(row["id"] for row in rows_of(data / "cases.csv") if row["split"] == "test")
+    shutil.copy(data / "masks/heart/synthetic_0000.png", data / f"masks/heart/{name}.png")
+    assert (jcxr_cli(*call).status, len(list(tmp_path.glob("out/runs/*")))) == (0, 1)
+    assert table.read_text() != before
+    table.write_text("mine")
+    assert (jcxr_cli(*call).status, table.read_text()) == (2, "mine")
 
 
 def test_a_member_that_fails_leaves_the_rest(phantoms, tmp_path, jcxr_cli):

@@ -59,7 +59,9 @@ def test_where_two_classes_overlap_the_front_one_is_wanted():
 
 
 def test_validation_pools_dice_and_does_not_reward_marking_nothing():
-    task = make_task(Network("", {}, Structures(("lesion",)), "softmax"), "focal_tversky", ())
+    task = make_task(
+        Network("", {}, Structures(("lesion",), ("lesion",)), "softmax"), "focal_tversky", ()
+    )
 
     def score(truth):
         batch = Batch(None, np.uint8(255 * truth), np.ones((2, 1), bool))

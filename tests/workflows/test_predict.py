@@ -67,5 +67,5 @@ def test_two_inputs_never_share_an_id(tmp_path):
     for name in ("x/a.png", "x/a.jpg", "y/a.png", "x/b.png", "y/B.dcm", "y/a.png~2", "y/c.png"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    inputs = find_inputs([tmp_path / "x", tmp_path / "y", tmp_path / "y/c.png"], tmp_path / "out")
+    inputs = find_inputs([tmp_path / "x", tmp_path / "y", tmp_path / "y/c.png"])
     assert list(inputs) == ["a.jpg", "a.png", "b.png", "B.dcm", "a.png~2", "a.png~2~2", "c"]

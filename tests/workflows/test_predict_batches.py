@@ -47,7 +47,7 @@ def test_an_interrupted_batch_goes_on_and_ends_as_an_unbroken_one(
     (tmp_path / "broken/masks/heart/synthetic_0003.png").unlink()
     assert call("broken") == 0
     assert sorted(reads) == [f"synthetic_{index:04}.png" for index in (3, *range(12, 20))]
-    for path in (tmp_path / "whole").rglob("[!.]*.*"):
+    for path in {*(tmp_path / "whole").rglob("[!.]*.*")} - {*tmp_path.glob("whole/.jcxr/*")}:
         assert (
             path.read_bytes()
             == (tmp_path / "broken" / path.relative_to(tmp_path / "whole")).read_bytes()

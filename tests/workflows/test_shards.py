@@ -18,7 +18,9 @@ def call(run, phantoms, tmp_path, jcxr_cli, monkeypatch):
 
 
 def outputs(folder):
-    paths = [path for path in folder.rglob("[!.]*.*") if path.parent.name != "shards"]
+    paths = [
+        path for path in folder.rglob("[!.]*.*") if path.parent.name not in ("shards", ".jcxr")
+    ]
     return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
