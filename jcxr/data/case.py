@@ -45,6 +45,7 @@ class Case:
         columns: its row of `cases.csv`.
         target: the path of its twin without bones, if it has one.
         prefix: the start of `id` that names the data set, where there are several.
+        split_column: the column of `cases.csv` that gave `split`, if one did.
         view: as `cases.csv` gives it; see `jcxr.io.views`.
         kinds: what its data set declares of its structures.
         patient_is_named: whether `patient` is a name, and not the film's id.
@@ -63,6 +64,7 @@ class Case:
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
     target: str | None = None
     prefix: str = ""
+    split_column: str = ""
     view: str = ""
     kinds: Kinds = dataclasses.field(default_factory=dict)
     patient_is_named: bool = False

@@ -128,6 +128,7 @@ class CasesTable:
                 described[name] = dataclasses.replace(
                     cases[name],
                     split=_split(row[split]) if split else None,
+                    split_column=(split or "").lower(),
                     ctr=_ratio(row[ctr]) if ctr else None,
                     view=self.view_of(row),
                     columns={column.lower(): cell for column, cell in row.items()},

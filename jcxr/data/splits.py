@@ -54,7 +54,7 @@ def split_cases(
         f"{a.image} ({a.split}) and {b.image} ({b.split}) are the same picture. Remove one."
         for a, b in _straddlers(known, [copies.get(case.id, case.id) for case in known])
     ]
-    return [dataclasses.replace(case, split=splits[case.id]) for case in cases]
+    return [dataclasses.replace(case, split=splits[case.id], split_column="") for case in cases]
 
 
 def with_recorded_splits(
@@ -81,7 +81,7 @@ def _as_in_version_1(case: Case) -> Case:
         case,
         patient=case.id.removeprefix(case.prefix) if name.lower() in NO_VALUE else name,
         linked_patient="",
-        split=case.split if "split" in case.columns else None,
+        split=case.split if case.split_column in ("", "split") else None,
     )
 
 

@@ -56,6 +56,14 @@ def test_splits_and_folds_balance_the_labelled_films(seed):
     ]
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_fold_is_not_drawn_again_by_the_run_that_trains_on_it(version):
+    cases = [Case(f"{i}", "set", None, {}, f"{i}", "train", split_column="set") for i in range(30)]
+    fold = split_cases(cases, {}, SplitRule(0, version), [], (1, 2))
+    assert sum(case.split == "test" for case in fold) == 15
+    assert split_cases(fold, {}, SplitRule(0, version), []) == fold
+
+
 def test_a_patient_on_both_sides_is_a_fault():
     cases = [Case("a", "set", None, {}, "P1", "train"), Case("b", "set", None, {}, "p1", "test")]
     faults = []

@@ -19,7 +19,6 @@ from pathlib import Path
 
 import numpy as np
 
-import jcxr
 from jcxr.imaging import geometry, preprocessing
 
 def peak_megabytes():

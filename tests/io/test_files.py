@@ -29,6 +29,10 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
-    rows = [{"id": "=1+1", "x": -0.5}, {"id": 'a,"b"', "x": float("nan")}]
+    rows = [
+        {"id": "=1+1", "x": -0.5},
+        {"id": "-1", "x": "-1+A1"},
+        {"id": 'a,"b"', "x": float("nan")},
+    ]
     write_table(tmp_path / "t.csv", ["id", "x"], rows)
-    assert (tmp_path / "t.csv").read_text() == 'id,x\n\'=1+1,-0.5\n"a,""b""",\n'
+    assert (tmp_path / "t.csv").read_text() == 'id,x\n\'=1+1,-0.5\n-1,\'-1+A1\n"a,""b""",\n'

@@ -6,7 +6,18 @@ from jcxr.io import views
 @pytest.mark.parametrize(
     ("view", "texts"),
     [
-        ("PA", ["PA", "p.a.", "P-A", "postero-anterior", "Posterior Anterior", "\uff30\uff21", "Chest PA"]),
+        (
+            "PA",
+            [
+                "PA",
+                "p.a.",
+                "P-A",
+                "postero-anterior",
+                "Posterior Anterior",
+                "\uff30\uff21",
+                "Chest PA",
+            ],
+        ),
         ("AP", ["ap supine", "A/P", "AP AXIAL", "CHEST SUPINE", "Portable", "Thorax im Liegen"]),
         ("LLD", ["AP LLD", "PA LLD"]),
         ("LATERAL", ["L", "lat", "Lateral"]),
