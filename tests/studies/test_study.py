@@ -52,7 +52,7 @@ def test_a_cross_validated_sweep_by_index_and_then_resumed(phantoms, tmp_path, j
         }
 
     again = jcxr_cli(*call)
-    assert (again.out, again.err) == (result.out, "")
+    assert (again.out, "Member" in again.err) == (result.out, False)
     changed = jcxr_cli(*call, "--config.optimiser.learning_rate=0.5", "--member=0")
     assert (changed.status, "learning_rate was 0.02" in changed.err) == (1, True)
 

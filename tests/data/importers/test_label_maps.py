@@ -11,6 +11,7 @@ import jcxr
 from benchmarks.forms import write_dicom
 from jcxr.data.folder import sound_datasets
 from jcxr.io.dicom.derived import source_of
+from jcxr.io.masks import read_mask
 from tests.support import box, chest, picture, rows_of, save
 
 LABELS = np.uint8(chest()["left_lung"] + 2 * chest()["right_lung"] + 3 * box(14, 26, 12, 20))[
@@ -121,3 +122,12 @@ def test_dicom_segmentations_of_each_kind_keep_patients_together(kind, imported,
     assert a.person == c.person != b.person
     seg.save_as(tmp_path / "source/again.dcm")
     assert "both hold" in imported("dicom-seg", status=1).err
+
+
+def test_the_flag_settles_an_orientation_that_the_file_leaves_open(imported, tmp_path):
+    save(tmp_path / "source/a.png", np.uint8(np.indices((32, 32)).sum(0)))
+    spot = box(4, 8, 20, 26)
+    nibabel.save(nibabel.Nifti1Image(np.uint8(spot), np.eye(4)), tmp_path / "source/a.nii.gz")
+    assert "--orientation" in imported("nifti", "--labels=1=nodule", status=2).err
+    folder = imported("nifti", "--labels=1=nodule", "--orientation=rows-first").folder
+    np.testing.assert_array_equal(read_mask(str(folder / "masks/nodule/a.png")), spot)
