@@ -54,7 +54,10 @@ def test_a_cross_validated_sweep_by_index_and_then_resumed(phantoms, tmp_path, j
     again = jcxr_cli(*call)
     assert (again.out, "Member" in again.err) == (result.out, False)
     changed = jcxr_cli(*call, "--config.optimiser.learning_rate=0.5", "--member=0")
-    assert (changed.status, "learning_rate was 0.02" in changed.err) == (1, True)
+    assert (changed.status, "1 of 4 members" in changed.out) == (0, True)
+    assert {*(tmp_path / "runs").iterdir()} == {*runs, runs[0].with_name(f"{runs[0].name}-2")}
+    assert not (tmp_path / "table.csv").exists()
+    assert jcxr_cli(*call).out == result.out
 
 
 def test_each_site_trains_alone_and_is_tested_on_both(phantoms, tmp_path, jcxr_cli):
