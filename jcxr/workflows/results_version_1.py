@@ -57,12 +57,13 @@ def still_holds(row: Row, listed_view: str) -> bool:
     try:
         if not is_dicom(row["file"]):
             return True
-        from jcxr.io.dicom.reader import opened  # Other films need not wait for pydicom.
+        from jcxr.io.dicom import exposure  # Other films need not wait for pydicom.
+        from jcxr.io.dicom.reader import opened
         from jcxr.io.dicom.view import read_view
 
         with opened(row["file"], pixels=False) as header:
             view = with_listed(read_view(header), listed_view)
-            is_raw = header.get("PresentationIntentType") == "FOR PROCESSING"
+            is_raw = exposure.is_raw(header)
     except InputError:
         return False
     return view in ("", row["view"]) and not is_raw

@@ -10,6 +10,7 @@ from PIL import Image
 
 from benchmarks.forms import write_dicom
 from jcxr.io.output_folder import OutputFolder
+from jcxr.workflows.results_version_1 import still_holds
 from tests.support import rows_of, save
 
 
@@ -169,3 +170,17 @@ def test_scores_replace_only_unchanged_scores(name, phantoms, out, tmp_path, jcx
         (folder / name).write_text("mine")
         result = jcxr_cli(*call, folder)
         assert (result.status, name in result.err, (folder / name).read_text()) == (2, True, "mine")
+
+
+@pytest.mark.parametrize(
+    ("tags", "holds"),
+    [
+        ({}, True),
+        ({"PresentationIntentType": "FOR PROCESSING"}, False),
+        ({"SOPClassUID": pydicom.uid.DigitalXRayImageStorageForProcessing}, False),
+    ],
+)
+def test_a_row_of_version_1_is_redone_if_its_pixels_are_now_converted(tags, holds, tmp_path):
+    pixels = np.eye(64, dtype=np.uint16)
+    path = write_dicom(tmp_path / "a.dcm", pixels, PixelIntensityRelationship="LIN", **tags)
+    assert still_holds({"file": str(path), "view": ""}, "") == holds
