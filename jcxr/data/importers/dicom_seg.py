@@ -7,9 +7,11 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from jcxr.data.importers.items import Drawn, Films, Item, Listing, Request, Shape
+from jcxr.data.importers.films import Films
+from jcxr.data.importers.items import Drawn, Item, Listing, Request, Shape
 from jcxr.errors import InputError
 from jcxr.imaging.structures import canonical
+from jcxr.io.dicom.facts import text_of
 from jcxr.io.dicom.reader import opened
 from jcxr.io.dicom.segments import Reference, read_segments, referenced_films
 from jcxr.io.dicom.uids import FilmUids, film_uids
@@ -62,7 +64,7 @@ class _FilmIndex:
         with opened(str(path)) as header:
             if "PixelData" not in header or header.get("Modality") == "SEG":
                 return
-            stated = Reference(*(str(header.get(key) or "") for key in _KEYS))
+            stated = Reference(*(text_of(header, key) for key in _KEYS))
         self._stated[path] = stated
         self._by_study[stated.study].append(path)
         self._by_instance[stated.instance or self._uids(path).instance].append(path)

@@ -5,7 +5,7 @@ import pydicom
 from pydicom import uid
 
 from jcxr.io.dicom import luts
-from jcxr.io.dicom.facts import numbers
+from jcxr.io.dicom.facts import numbers, text_of
 
 _CLASSES = (
     uid.DigitalXRayImageStorageForProcessing,
@@ -93,4 +93,4 @@ def _sign(header: pydicom.Dataset) -> float:
 
 
 def _word(header: pydicom.Dataset, key: str) -> str:
-    return str(header.get(key) or "").strip().upper()
+    return text_of(header, key).strip().upper()

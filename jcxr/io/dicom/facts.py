@@ -17,13 +17,9 @@ def numbers(header: pydicom.Dataset, key: str) -> list[float]:
     return values.tolist() if np.isfinite(values).all() else []
 
 
-def spacing(header: pydicom.Dataset) -> tuple[tuple[float, float] | None, str]:
-    """Millimetres between rows and between columns, and the element that gives them."""
-    for key in ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing"):
-        match numbers(header, key):
-            case [row, column] if row > 0 and column > 0:
-                return (row, column), key
-    return None, ""
+def text_of(header: pydicom.Dataset, key: str) -> str:
+    """Returns an element's value as text, which is empty if the element is missing or empty."""
+    return str(header.get(key) or "")
 
 
 def modality(header: pydicom.Dataset) -> str:
@@ -38,4 +34,4 @@ def is_mirrored(header: pydicom.Dataset) -> bool:
 
 def orientation(header: pydicom.Dataset) -> list[str]:
     """Returns the main direction of the rows, then of the columns."""
-    return re.findall(r"\b([APRLHF])[APRLHF]{0,2}\b", str(header.get("PatientOrientation") or ""))
+    return re.findall(r"\b([APRLHF])[APRLHF]{0,2}\b", text_of(header, "PatientOrientation"))

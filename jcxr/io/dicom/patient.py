@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from jcxr.io.dicom.facts import text_of
 from jcxr.io.dicom.reader import opened
 from jcxr.io.files import digest_of
 from jcxr.io.patient_names import is_placeholder, name_digest
@@ -25,11 +26,11 @@ def read_patient(path: str) -> DicomPatient | None:
     """Returns None if the PatientID is missing, or is a placeholder such as ANONYMOUS."""
     with opened(path, pixels=False) as header:
         name, issuer, birth, sex = (
-            str(header.get(key) or "").strip().casefold()
+            text_of(header, key).strip().casefold()
             for key in ("PatientID", "IssuerOfPatientID", "PatientBirthDate", "PatientSex")
         )
         for qualifiers in header.get("IssuerOfPatientIDQualifiersSequence") or ():
-            issuer = issuer or str(qualifiers.get("UniversalEntityID") or "")
+            issuer = issuer or text_of(qualifiers, "UniversalEntityID")
     if is_placeholder(name) or not name.strip("0"):
         return None
     return DicomPatient(digest_of((issuer, name)), name_digest(name), digest_of((birth, sex)))

@@ -55,6 +55,14 @@ def spacings(header: pydicom.Dataset, keys: tuple[str, ...] = _SPACINGS) -> list
     return [pair for pair in pairs if len(pair) == 2 and min(pair) > 0]
 
 
+def first_spacing(header: pydicom.Dataset) -> tuple[tuple[float, float] | None, str]:
+    """Returns the first of a film's `spacings`, if it has any, and the element that gives it."""
+    for key in _SPACINGS:
+        for row, column in spacings(header, (key,)):
+            return (row, column), key
+    return None, ""
+
+
 def itk_spacings(header: pydicom.Dataset) -> list[Vector]:
     """Lists those of a film's spacings that ITK reads, which depends on its SOP class."""
     if header.get("SOPClassUID") == pydicom.uid.SecondaryCaptureImageStorage:

@@ -8,7 +8,7 @@ from pydicom import pixels as dicom_pixels
 
 from jcxr.errors import InputError
 from jcxr.imaging.contrast import stretch
-from jcxr.io.dicom import facts
+from jcxr.io.dicom import facts, planes
 from jcxr.io.dicom.codecs import stored_values
 from jcxr.io.dicom.greys import brightness
 from jcxr.io.dicom.view import read_view
@@ -29,7 +29,7 @@ def read(path: str) -> Film:
         stored = stored_values(path, header)
         if header.PhotometricInterpretation == "PALETTE COLOR":
             stored = dicom_pixels.apply_color_lut(stored, header)
-        spacing, spacing_source = facts.spacing(header)
+        spacing, spacing_source = planes.first_spacing(header)
         return Film(
             stretch(stored[..., :3].mean(-1)) if stored.ndim == 3 else brightness(stored, header),
             spacing,

@@ -10,6 +10,7 @@ import pydicom
 
 from jcxr.errors import InputError
 from jcxr.io.dicom import planes
+from jcxr.io.dicom.facts import text_of
 from jcxr.io.dicom.placement import FramePlane, lay_on_film
 from jcxr.io.dicom.reader import opened
 from jcxr.io.dicom.text import long_string
@@ -39,8 +40,7 @@ def referenced_films(path: str) -> list[Reference]:
         if not header.get("SegmentSequence") or "PixelData" not in header:
             raise InputError(f"{path} has no segments or no pixels. Export it again.")
         patient, study, frame = (
-            str(header.get(key) or "")
-            for key in ("PatientID", "StudyInstanceUID", "FrameOfReferenceUID")
+            text_of(header, key) for key in ("PatientID", "StudyInstanceUID", "FrameOfReferenceUID")
         )
         if header.get("StudiesContainingOtherReferencedInstancesSequence"):
             study = ""
@@ -124,13 +124,11 @@ def _background(header: pydicom.Dataset) -> set[int]:
 
 def _label(segment: pydicom.Dataset) -> str:
     """Names a segment. An organ that is labelled only by its type gets its coded side too."""
-    label, description = (
-        str(segment.get(key) or "") for key in ("SegmentLabel", "SegmentDescription")
-    )
+    label, description = (text_of(segment, key) for key in ("SegmentLabel", "SegmentDescription"))
     if description and long_string(description) == label:  # jcxr cuts long labels so.
         label = description
     kind = _first(segment, "SegmentedPropertyTypeCodeSequence")
-    meaning = str(kind.get("CodeMeaning") or "")
+    meaning = text_of(kind, "CodeMeaning")
     modifier = _first(kind, "SegmentedPropertyTypeModifierCodeSequence")
     side = _SIDES.get(modifier.get("CodeValue"))
     category = _first(segment, "SegmentedPropertyCategoryCodeSequence").get("CodeValue")
@@ -148,7 +146,7 @@ def _frame_plane(header: pydicom.Dataset, index: int) -> FramePlane:
         orientation=planes.orientation(_group(header, index, "PlaneOrientationSequence")),
         position=planes.position(_group(header, index, "PlanePositionSequence")),
         spacing=spacings[0] if spacings else None,
-        preserved=str(source.get("SpatialLocationsPreserved") or ""),
+        preserved=text_of(source, "SpatialLocationsPreserved"),
         by_dcmqi=header.get("Manufacturer") == "QIICR",
     )
 
@@ -162,7 +160,7 @@ def _frame_sources(path: str, header: pydicom.Dataset) -> list[str]:
     for index in range(int(header.get("NumberOfFrames") or 1)):
         derivations = _groups(header, index, "DerivationImageSequence")
         items = [item for each in derivations for item in each.get("SourceImageSequence") or ()]
-        own.append({str(item.get("ReferencedSOPInstanceUID") or "") for item in items} - {""})
+        own.append({text_of(item, "ReferencedSOPInstanceUID") for item in items} - {""})
     named = set(_listed_films(header)).union(*own) or {""}
     sources = [uids or named for uids in own]
     if any(len(uids) > 1 for uids in sources):
@@ -173,7 +171,7 @@ def _frame_sources(path: str, header: pydicom.Dataset) -> list[str]:
 def _listed_films(header: pydicom.Dataset) -> dict[str, str]:
     """Maps the SOP Instance UID of each film that the file lists to that of its series."""
     return {
-        str(item.ReferencedSOPInstanceUID): str(series.get("SeriesInstanceUID") or "")
+        str(item.ReferencedSOPInstanceUID): text_of(series, "SeriesInstanceUID")
         for series in header.get("ReferencedSeriesSequence") or ()
         for item in series.get("ReferencedInstanceSequence") or ()
         if item.get("ReferencedSOPInstanceUID")

@@ -10,6 +10,7 @@ import numpy as np
 import pydicom
 
 from jcxr.io.dicom.codecs import stored_values
+from jcxr.io.dicom.facts import text_of
 
 _PATIENT = ("PatientID", "IssuerOfPatientID", "PatientName")
 _STATED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
@@ -45,10 +46,10 @@ def array_digest(array: np.ndarray) -> str:
 def film_uids(path: str, header: pydicom.Dataset) -> FilmUids:
     """Reads a film's UIDs, and makes up those that it lacks. It decodes the pixels."""
     pixels = array_digest(stored_values(path, header).astype("<i4"))
-    facts = [pixels, *(str(header.get(key) or "") for key in (*_PATIENT, *_STATED))]
+    facts = [pixels, *(text_of(header, key) for key in (*_PATIENT, *_STATED))]
     study, series, instance = (str(header.get(key) or uid_of(key, facts)) for key in _STATED)
     digest = hashlib.sha256(json.dumps([pixels, study, series, instance]).encode()).hexdigest()
-    frame = str(header.get("FrameOfReferenceUID") or "")
+    frame = text_of(header, "FrameOfReferenceUID")
     if not re.fullmatch(pydicom.uid.RE_VALID_UID, frame):  # Such as ANONYMIZED.
         frame = uid_of("FrameOfReferenceUID", digest)
     return FilmUids(study, series, instance, frame, digest)

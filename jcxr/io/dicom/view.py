@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pydicom
 
 from jcxr.io import views
-from jcxr.io.dicom.facts import orientation
+from jcxr.io.dicom.facts import orientation, text_of
 
 # SNOMED CT's codes, and the SNOMED RT codes that they replaced (PS3.16, CID 4010, 19 and 20).
 _CODES = {
@@ -40,11 +40,11 @@ _STUDY_CODES = (
 def read_view(header: pydicom.Dataset) -> str:
     """Returns a word from the fixed lists in `jcxr.io.views`, or nothing if no element says."""
     coded = _code_words(header, "ViewCodeSequence")
-    stated = [views.stated_view(text) for text in (_text(header, "ViewPosition"), *coded)]
-    described = [views.described_view(_text(header, key)) for key in _OF_THE_FILM]
+    stated = [views.stated_view(text) for text in (text_of(header, "ViewPosition"), *coded)]
+    described = [views.described_view(text_of(header, key)) for key in _OF_THE_FILM]
     if orientation(header)[:1] in (["A"], ["P"]):  # Its rows run from front to back.
         described.append("LATERAL")
-    texts = [_text(header, key) for key in _OF_THE_STUDY]
+    texts = [text_of(header, key) for key in _OF_THE_STUDY]
     texts += [text for key in _STUDY_CODES for text in _code_words(header, key)]
     ordered = [views.ordered_view(text) for text in texts]
     view = views.settle(stated, described, ordered)
@@ -52,17 +52,13 @@ def read_view(header: pydicom.Dataset) -> str:
     posture = views.described_view(" ".join(_code_words(header, "PatientOrientationCodeSequence")))
     if posture in views.OTHER_VIEWS:
         return posture
-    is_supine = posture == "AP" or _text(header, "PatientPosition") in ("HFS", "FFS")
+    is_supine = posture == "AP" or text_of(header, "PatientPosition") in ("HFS", "FFS")
     return view or ("AP" if is_supine else "")
-
-
-def _text(header: pydicom.Dataset, key: str) -> str:
-    return str(header.get(key) or "")
 
 
 def _code_words(header: pydicom.Dataset, key: str) -> Iterator[str]:
     """Yields the word for each code of a sequence and for its modifiers, or else its meaning."""
     for item in header.get(key) or ():
-        code = _text(item, "CodeValue")
-        yield _WORD_OF_CODE.get(code) or _text(item, "CodeMeaning") or (code and views.UNCLEAR)
+        code = text_of(item, "CodeValue")
+        yield _WORD_OF_CODE.get(code) or text_of(item, "CodeMeaning") or (code and views.UNCLEAR)
         yield from _code_words(item, "PatientOrientationModifierCodeSequence")
