@@ -7,14 +7,23 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import jcxr
 from jcxr.inference.model_file import read_model, to_bytes
 from jcxr.io import formats
 from tests.support import box, rows_of, save, summary_of
 
 STORED = Path(__file__).parent
 DATA = STORED / "dataset-1"
+MODEL_FILES = [f"model-{version}.safetensors" for version in (1, 2, 3, 4, "4-bones")]
+SMALL = [
+    "--config=compact:quick",
+    *(f"--config.model.{x}" for x in ("width=8", "levels=2", "blocks=1", "fold=2")),
+    "--config.data.size=32",
+    "--config.train.batch_size=2",
+]
 
 
 def dice(folder):
@@ -50,6 +59,23 @@ def test_a_model_scores_as_it_did(model, expected, tmp_path, jcxr_cli):
     assert dice(tmp_path) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize("name", [*MODEL_FILES, "ensemble-1"])
+def test_a_model_predicts_as_it_did(name):
+    """`predictions.npz` has what the release that wrote format 4 found in `with-lesion.png`."""
+    result = jcxr.load(STORED / name).predict(jcxr.read(STORED / "with-lesion.png"))
+    if "bones" in name:
+        found = {"suppressed": result.suppressed}
+    else:
+        found = {f"masks/{structure}": mask for structure, mask in result.masks.items()}
+        found |= {f"heat/{lesion}": heat for lesion, heat in result.heat.items()}
+    prefix = f"{Path(name).stem}/"
+    with np.load(STORED / "predictions.npz") as stored:
+        expected = {k.removeprefix(prefix): stored[k] for k in stored if k.startswith(prefix)}
+    assert (found.keys(), result.flags) == (expected.keys(), ())
+    for key, array in expected.items():
+        np.testing.assert_allclose(np.float32(found[key]), np.float32(array), atol=2e-3)
+
+
 @pytest.mark.parametrize("name", ["run-1", "ensemble-1", "run-2", "ensemble-2"])
 def test_a_model_keeps_its_bytes_and_so_its_digest(name):
     assert to_bytes(read_model(STORED / name)) == (STORED / name / "model.safetensors").read_bytes()
@@ -63,13 +89,32 @@ def test_a_stopped_run_resumes_with_its_split_and_ends_as_it_did(
 ):
     run, data = (shutil.copytree(STORED / each, tmp_path / each) for each in (name, DATA.name))
     (data / "cases.csv").unlink()
-    model = "width=8", "levels=2", "blocks=1", "fold=2"
-    train = "steps=402", "validation_films=1", "validate_every=400", "batch_size=2"
-    flags = [*(f"--config.model.{x}" for x in model), *(f"--config.train.{x}" for x in train)]
-    flags += ["--config=compact:quick", "--config.data.size=32"]
+    train = "steps=402", "validation_films=1", "validate_every=400"
+    flags = [*SMALL, *(f"--config.train.{x}" for x in train)]
     result = jcxr_cli("train", *flags, "--data", data, "--workdir", run)
     assert (result.status, "Resuming from step 400" in result.err) == (0, True)
     assert dice(run) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_stopped_fine_tuning_with_adam_resumes_and_ends_as_it_did(tmp_path, jcxr_cli):
+    run = shutil.copytree(STORED / "run-1-tuned", tmp_path / "run")
+    flags = ["--config.optimiser.name=adam", "--config.optimiser.learning_rate=0.003"]
+    flags += ["--config.train.steps=24", "--config.train.validate_every=20"]
+    flags += ["--init", STORED / "model-1.safetensors", "--data", DATA, "--workdir", run]
+    result = jcxr_cli("train", *SMALL, *flags)
+    assert (result.status, "Resuming from step 20" in result.err) == (0, True)
+    last = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])
+    assert last["train/loss"] == pytest.approx(0.640248, abs=1e-4)
+    assert dice(run) == pytest.approx([0.9565, 0.9034], abs=1e-3)
+
+
+def test_a_study_that_trained_is_still_done(tmp_path, jcxr_cli):
+    out = shutil.copytree(STORED / "study-1-trained", tmp_path / "out")
+    flags = ["--config.train.steps=20", "--init", STORED / "model-1.safetensors"]
+    flags += ["--model=unsupervised", "--data", DATA, "--out", out]
+    result = jcxr_cli("study", *SMALL, *flags)
+    assert (result.status, "Member" in result.err) == (0, False)
+    assert "0.9073 [0.8893, 0.9253]" in result.out
 
 
 @pytest.mark.parametrize("name", ["study-1", "study-2"])
