@@ -1,6 +1,6 @@
 """Settings of glibc's allocator, for the processes that are timed."""
 
-from jcxr.cli.huge_pages import TUNABLE
+from jcxr.runtime.huge_pages import TUNABLE
 
 # `jcxr train` sets the first for itself. PyTorch gains from both, and most from the second.
 HUGE_PAGES = {"GLIBC_TUNABLES": f"{TUNABLE}=1"}

@@ -16,12 +16,12 @@ from jcxr import config as configs
 from jcxr.config.files import split_spec
 from jcxr.data import pipeline
 from jcxr.data.cache import Cache
-from jcxr.data.folder import sound_datasets
-from jcxr.data.records import make_record
+from jcxr.data.examples import make_example
+from jcxr.data.folder import load_datasets
 from jcxr.imaging import geometry
-from jcxr.parallel import cores
-from jcxr.workflows import recipe
-from jcxr.workflows.dataset import choose_structures
+from jcxr.runtime.parallel import cores
+from jcxr.workflows.train import recipe
+from jcxr.workflows.train.dataset import choose_structures
 
 SPECS = "compact:quick,compact,default,xraynet:paper,rngunet:paper,pdnet:paper"
 
@@ -35,7 +35,7 @@ def rate(spec, cases, folder, count):
     def view(film):
         return (slice(None), slice(None)), geometry.resize(film.pixels, shape)
 
-    make = functools.partial(make_record, view=view, structures=network.structures)
+    make = functools.partial(make_example, view=view, structures=network.structures)
     cache = Cache(folder, make, spec)
     for case in cases:
         cache.add(case)
@@ -51,7 +51,7 @@ def main():
     parser.add_argument("--configs", default=SPECS)
     parser.add_argument("--batches", type=int, default=100)
     args = parser.parse_args()
-    cases = sound_datasets([args.data])
+    cases = load_datasets([args.data])
     for spec in args.configs.split(","):
         with tempfile.TemporaryDirectory() as scratch:
             size, films = rate(spec, cases, Path(scratch), args.batches)

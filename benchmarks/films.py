@@ -1,14 +1,14 @@
 """Real films, for the benchmarks of the bundled model."""
 
 from jcxr.data.case import load_case
-from jcxr.data.folder import sound_datasets
+from jcxr.data.folder import load_datasets
 
 SETS = ("wingspan", "montgomery", "shenzhen")
 
 
 def read_split(folder, split):
     """Each film with its masks."""
-    return [load_case(case) for case in sound_datasets([folder]) if split in (case.split, "all")]
+    return [load_case(case) for case in load_datasets([folder]) if split in (case.split, "all")]
 
 
 def dice(a, b):

@@ -10,9 +10,9 @@ import timeit
 
 import jcxr
 from jcxr.imaging import contrast, geometry
-from jcxr.imaging.morphology import whole
-from jcxr.inference.chain import Scene
-from jcxr.inference.segmenter import Pose
+from jcxr.imaging.morphology import full_box
+from jcxr.inference.preprocessor import FilmContext
+from jcxr.inference.segmenter import Orientation
 from jcxr.reporting.text import columns
 
 
@@ -29,20 +29,20 @@ def main():
     args = parser.parse_args()
     model, suppressor = jcxr.load(args.model), jcxr.load("bones")
     pixels = geometry.resize(jcxr.read(args.film).pixels, (args.side, args.side))
-    scene, plain = Scene(film := jcxr.Film(pixels)), model.chain.preprocessing
+    scene, plain = FilmContext(film := jcxr.Film(pixels)), model.chain.preprocessing
     plain = dataclasses.replace(plain, steps="R")
     lungs, (region, image) = sum(model.chain.chest(scene).lungs.values()), model.view(scene)
 
     def masked():
-        return image * geometry.reframe(lungs, whole(pixels.shape), region, plain.size)
+        return image * geometry.reframe(lungs, full_box(pixels.shape), region, plain.size)
 
     steps = {
-        "finding the lungs": lambda: model.chain.chest(Scene(film)),
+        "finding the lungs": lambda: model.chain.chest(FilmContext(film)),
         "crop and resize (R)": lambda: plain.image(pixels, plain.region(pixels, lungs)),
         "bone suppression (B)": lambda: suppressor.find_bones(pixels),
         "lung masking (S)": masked,
         "CLAHE (C)": lambda: contrast.equalise(image),
-        "the lesion network": lambda: model.infer(scene, Pose()),
+        "the lesion network": lambda: model.infer(scene, Orientation()),
         "opening, pasting back, zones, heat map": lambda: model.examine(scene).heat,
         "all of predict": lambda: model.predict(film).heat,
     }

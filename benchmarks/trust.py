@@ -20,7 +20,7 @@ from benchmarks.films import SETS, dice, read_split
 from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.imaging.contrast import stretch
 from jcxr.imaging.geometry import resize
-from jcxr.inference.cautions import LEAST_QUALITY
+from jcxr.inference.flags import LEAST_QUALITY
 
 _PHOTOGRAPHS = (
     *("astronaut", "brick", "camera", "cat", "cell", "clock", "coffee", "coins", "grass", "horse"),

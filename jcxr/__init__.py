@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 from jcxr.errors import InputError, JcxrError
 
 if TYPE_CHECKING:
-    from jcxr.inference.loading import load
     from jcxr.io.film import Film
     from jcxr.io.reader import read
+    from jcxr.model_files.loading import load
     from jcxr.models.catalogue import add_network
 
 __all__ = ["Film", "InputError", "JcxrError", "add_network", "load", "read"]
 
 _HOMES = {
     "Film": "io.film",
-    "load": "inference.loading",
+    "load": "model_files.loading",
     "read": "io.reader",
     "add_network": "models.catalogue",
 }

@@ -13,7 +13,7 @@ from pathlib import Path
 from scipy.ndimage import center_of_mass
 
 from jcxr.data.case import load_case
-from jcxr.data.folder import sound_datasets
+from jcxr.data.folder import load_datasets
 from jcxr.io.masks import read_mask, write_mask
 from jcxr.io.new_folder import new_folder
 from jcxr.io.tables import read_table
@@ -49,7 +49,7 @@ def main(dataset, predicted, copy):
         for path in dataset.rglob("*.*"):
             (draft / path.relative_to(dataset)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, draft / path.relative_to(dataset))
-        for case in sound_datasets([dataset]):
+        for case in load_datasets([dataset]):
             if case.split != "train":
                 continue
             sure = rows[case.id]["ctr"] and float(rows[case.id]["quality"]) >= _SURE

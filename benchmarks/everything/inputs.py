@@ -12,7 +12,7 @@ from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.imaging import geometry
 from jcxr.io.masks import write_greys, write_mask
 from jcxr.io.tables import write_table
-from jcxr.parallel import map_films
+from jcxr.runtime.parallel import map_films
 
 ORGANS = ("left_lung", "right_lung", "heart")
 

@@ -7,16 +7,17 @@ import jax
 import numpy as np
 
 from benchmarks.parts.subjects import CONVOLUTIONS, serve
-from jcxr import parallel, runtime
 from jcxr.data.batch import Batch
 from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
-from jcxr.inference.model import Inference, Model
-from jcxr.inference.neural import compile_forward
+from jcxr.inference.network_segmenter import compile_forward
+from jcxr.model_files.contents import PredictOptions, TrainedNetwork
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network
-from jcxr.training import devices, optimisers, task
+from jcxr.runtime import parallel
+from jcxr.runtime.compilation_cache import cache_compilations
+from jcxr.training import data_parallel, optimisers, task
 from jcxr.training.trainer import Trainer, cpu_options
 
 RNG = np.random.default_rng(0)
@@ -38,7 +39,7 @@ def convolution(name, batch):
     side, channels, features, size, stride, dilation = CONVOLUTIONS[name]
     spacing = {"stride": stride, "dilation": dilation}
     layer = Layers(train=True).conv(features, size, **spacing, bias=False, name="conv")
-    chosen = devices.choose(batch)
+    chosen = data_parallel.choose(batch)
     x = RNG.random((len(chosen), batch // len(chosen), side, side, channels), np.float32)
     variables = layer.init(jax.random.key(0), x[0])
 
@@ -47,7 +48,7 @@ def convolution(name, batch):
         return backward(y)[: 1 + (channels > 1)]  # A film needs no gradient.
 
     program = jax.pmap(both_ways, in_axes=(None, 0), devices=chosen)
-    copies = devices.Table(chosen, batch).replicate(variables)
+    copies = data_parallel.DataParallel(chosen, batch).replicate(variables)
     placed = copies, jax.pmap(lambda x: x, devices=chosen)(x)
     program = program.lower(*placed).compile(cpu_options(batch * 256**2))
     return repeating(lambda: jax.block_until_ready(program(*placed)), variables)
@@ -68,7 +69,11 @@ def step(name, batch, size):
     )
     adam = optimisers.adam(epsilon=1e-6, weight_decay=0.05, clip_norm=6)
     trainer = Trainer(
-        network, task.make_task(network, "dice", ()), adam, devices.choose(batch), batch_size=batch
+        network,
+        task.make_task(network, "dice", ()),
+        adam,
+        data_parallel.choose(batch),
+        batch_size=batch,
     )
     state = trainer.place(trainer.start(variables))
 
@@ -82,8 +87,8 @@ def step(name, batch, size):
 
 def prediction(name, films, size):
     network, variables = build(name, size)
-    model = Model(
-        network, variables, Preprocessing(size), Inference(False, False), False, SplitRule()
+    model = TrainedNetwork(
+        network, variables, Preprocessing(size), PredictOptions(False, False), False, SplitRule()
     )
     forward, image = compile_forward(model), RNG.random((size, size), np.float32)
     pool = ThreadPoolExecutor(parallel.threads())  # As in `jcxr predict`.
@@ -92,6 +97,6 @@ def prediction(name, films, size):
 
 if __name__ == "__main__":
     jax.config.update("jax_platforms", "cpu")
-    runtime.cache_compilations()
-    devices.choose(int(sys.argv[1]))
+    cache_compilations()
+    data_parallel.choose(int(sys.argv[1]))
     serve({"convolution": convolution, "step": step, "prediction": prediction})

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from jcxr.data.case import load_case
-from jcxr.data.folder import sound_datasets
+from jcxr.data.folder import load_datasets
 from jcxr.evaluation.overlap import overlap
 from jcxr.imaging import geometry
 from jcxr.imaging.structures import Structures, with_unions
@@ -25,7 +25,7 @@ DISTURBANCES = {
 class Course:
     def __init__(self, data, structures, out):
         self.data, self.structures, self.out = data, structures, out
-        cases = [case for case in sound_datasets(data) if set(structures) <= case.masks.keys()]
+        cases = [case for case in load_datasets(data) if set(structures) <= case.masks.keys()]
         self.train = [case for case in cases if case.split == "train"]
         self.test = [case for case in cases if case.split == "test"]
         self.disturbed = [

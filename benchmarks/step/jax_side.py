@@ -12,7 +12,7 @@ from jcxr.data.batch import Batch
 from jcxr.imaging.structures import Structures
 from jcxr.models.layers import Conv, Layers
 from jcxr.models.network import Network
-from jcxr.training import devices, optimisers, task
+from jcxr.training import data_parallel, optimisers, task
 from jcxr.training.losses import balanced_softmax
 from jcxr.training.trainer import Trainer
 
@@ -38,7 +38,9 @@ def direct_flops(network, variables, films):
 
 
 def training(args):
-    chosen = devices.choose(args.batch)[: 1 if args.gpu else None]  # PyTorch's side has one GPU.
+    chosen = data_parallel.choose(args.batch)[
+        : 1 if args.gpu else None
+    ]  # PyTorch's side has one GPU.
     structures = Structures(("lungs", "heart", "clavicles"))
     shape = {"width": args.width, "rectify_logits": True}
     network = Network("xraynet", shape, structures, "softmax")

@@ -9,7 +9,7 @@ from skimage import exposure, filters, measure, morphology
 
 from jcxr.imaging.contrast import stretch
 from jcxr.imaging.geometry import coverage, resize
-from jcxr.inference.unsupervised import paper, rules, stages
+from jcxr.methods.unsupervised import paper, rules, stages
 
 
 def segment(pixels):

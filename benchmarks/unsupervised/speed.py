@@ -13,7 +13,7 @@ import jcxr
 from benchmarks.films import SETS, dice, read_split
 from benchmarks.unsupervised import plain
 from jcxr.imaging.geometry import resize
-from jcxr.inference.locations import UNSUPERVISED
+from jcxr.model_files.locations import UNSUPERVISED
 from jcxr.reporting.text import columns
 
 

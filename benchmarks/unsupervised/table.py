@@ -9,11 +9,11 @@ from pathlib import Path
 
 import jcxr
 from benchmarks.films import SETS
-from jcxr.data.folder import sound_datasets
+from jcxr.data.folder import load_datasets
 from jcxr.evaluation.scoring import summarise
-from jcxr.inference.locations import DEFAULT, UNSUPERVISED
-from jcxr.workflows.evaluate import run_segmenter
-from jcxr.workflows.scoring import Options
+from jcxr.model_files.locations import DEFAULT, UNSUPERVISED
+from jcxr.workflows.evaluate.job import run_segmenter
+from jcxr.workflows.evaluate.scoring import ScoringOptions
 
 METRICS = {"jaccard": "overlap", "accuracy": "accuracy", "dice": "F-score"}
 METRICS |= {"precision": "precision", "recall": "sensitivity", "specificity": "specificity"}
@@ -21,7 +21,7 @@ METRICS |= {"precision": "precision", "recall": "sensitivity", "specificity": "s
 
 def cases_of(folder, split):
     """All of Hannover's bedside films, whose one mask stands in for that of the lungs."""
-    cases = sound_datasets([folder])
+    cases = load_datasets([folder])
     if folder.name != "hannover":
         return [case for case in cases if case.split == split and "lungs" in case.labelled]
     bedside = [case for case in cases if "AP" in case.columns["view"]]
@@ -46,7 +46,7 @@ def main():
             def note(case, scene, truth, model=model, flags=flags):
                 flags.append(bool(model.examine(scene).flags))
 
-            scores = run_segmenter(model, cases, Options(), also=note).scores
+            scores = run_segmenter(model, cases, ScoringOptions(), also=note).scores
             lungs = summarise(scores)["structures"]["lungs"]
             cell = "{mean:.3f} ± {std:.3f} ({min:.2f} to {max:.2f})"
             cells = " | ".join(cell.format(**lungs[metric]) for metric in METRICS)

@@ -14,10 +14,10 @@ from typing import NoReturn
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 import jcxr
-from jcxr import cluster
 from jcxr.cli import arguments
-from jcxr.cli.huge_pages import restart_with_huge_pages
 from jcxr.errors import InputError, Interrupted, JcxrError
+from jcxr.runtime import cluster
+from jcxr.runtime.huge_pages import restart_with_huge_pages
 
 
 def start(*command: str) -> NoReturn:

@@ -7,11 +7,11 @@ from jcxr.errors import InputError
 from jcxr.workflows.outcome import Outcome
 
 if TYPE_CHECKING:
-    from jcxr.workflows.scoring import Options
+    from jcxr.workflows.evaluate.scoring import ScoringOptions
 
 
 def train(args: Namespace) -> Outcome:
-    from jcxr.workflows.train import train
+    from jcxr.workflows.train.job import train
 
     return train(
         args.config,
@@ -45,14 +45,16 @@ def study(args: Namespace) -> Outcome:
 
 
 def ensemble(args: Namespace) -> Outcome:
-    from jcxr.workflows.ensemble import Request, ensemble
+    from jcxr.workflows.ensemble.job import EnsembleRequest, ensemble
 
-    return ensemble(Request(args.models, args.data, args.method, args.flips, args.split), args.out)
+    return ensemble(
+        EnsembleRequest(args.models, args.data, args.method, args.flips, args.split), args.out
+    )
 
 
 def predict(args: Namespace) -> Outcome:
-    from jcxr.workflows.predict import Options, predict
-    from jcxr.workflows.shards import Shard
+    from jcxr.workflows.predict.job import Options, predict
+    from jcxr.workflows.predict.shards import Shard
 
     view = args.view or ""
     options = Options(args.dicom, args.pictures, args.keep_tags, view, args.stages, args.overlays)
@@ -60,42 +62,42 @@ def predict(args: Namespace) -> Outcome:
 
 
 def merge(args: Namespace) -> Outcome:
-    from jcxr.workflows.shards import merge
+    from jcxr.workflows.predict.shards import merge
 
     return merge(args.out)
 
 
 def evaluate(args: Namespace) -> Outcome:
-    from jcxr.workflows.evaluate import evaluate
+    from jcxr.workflows.evaluate.job import evaluate
 
     return evaluate(args.model, args.data, args.out, _options(args))
 
 
 def score(args: Namespace) -> Outcome:
-    from jcxr.workflows.score import score
+    from jcxr.workflows.evaluate.mask_folders import score
 
     return score(args.predicted, args.truth, args.out, _options(args), args.seed)
 
 
 def check(args: Namespace) -> Outcome:
-    from jcxr.workflows.check import check
+    from jcxr.workflows.datasets.check import check
 
     return check(args.data, args.seed)
 
 
 def export(args: Namespace) -> Outcome:
-    from jcxr.workflows.export import export
+    from jcxr.workflows.export.job import export
 
     return export(args.run, args.file, args.shape_data)
 
 
 def import_(args: Namespace) -> Outcome:
-    from jcxr.data.importers.items import Request
+    from jcxr.data.importers.items import ImportRequest
     from jcxr.imaging.kinds import read_kinds
-    from jcxr.workflows.importing import import_dataset
+    from jcxr.workflows.datasets.importing import import_dataset
 
     kinds = read_kinds(",".join(args.kinds), "--kinds")
-    request = Request(
+    request = ImportRequest(
         args.source, args.images, args.labels, args.test_fold, args.orientation, kinds
     )
     return import_dataset(args.layout, request, args.folder)
@@ -107,7 +109,7 @@ def phantoms(args: Namespace) -> Outcome:
     if args.ribs_on and args.lesions:
         raise InputError("--lesions is for whole phantoms. Leave it out, or --ribs-on.")
     if args.ribs_on:
-        from jcxr.workflows.ribs import write_ribbed
+        from jcxr.workflows.datasets.simulated_ribs import write_ribbed
 
         return write_ribbed(args.folder, args.ribs_on, args.count, seed=args.seed, size=args.size)
     count = args.count or 100
@@ -115,8 +117,8 @@ def phantoms(args: Namespace) -> Outcome:
     return Outcome(f"Wrote {count} synthetic films to {args.folder}.")
 
 
-def _options(args: Namespace) -> "Options":
-    from jcxr.workflows.scoring import Options
+def _options(args: Namespace) -> "ScoringOptions":
+    from jcxr.workflows.evaluate.scoring import ScoringOptions
 
-    tolerance = Options.tolerance if args.tolerance is None else args.tolerance
-    return Options(args.split, args.by, tolerance)
+    tolerance = ScoringOptions.tolerance if args.tolerance is None else args.tolerance
+    return ScoringOptions(args.split, args.by, tolerance)

@@ -8,13 +8,13 @@ from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
 from jcxr.config.defaults import defaults
-from jcxr.data.augmentation import AUGMENTATIONS
+from jcxr.data.augment.policies import AUGMENTATIONS
 from jcxr.errors import InputError, suggest
 from jcxr.imaging.kinds import read_kinds
 from jcxr.imaging.preprocessing import MAX_SIZE, MIN_SIZE, STEPS
 from jcxr.inference.segmenter import OPENING_GRID
 from jcxr.models.network import IMAGE
-from jcxr.training.devices import PRECISIONS
+from jcxr.training.data_parallel import PRECISIONS
 from jcxr.training.optimisers import OPTIMISERS, SCHEDULES
 from jcxr.training.task import LOSSES
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jcxr.data.changes import Changes, apply
-from jcxr.data.records import Record
+from jcxr.data.augment.on_device import AugmentParams, apply
+from jcxr.data.examples import Example
 from jcxr.imaging.structures import Structures
 
 
@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     image: Any
     masks: Any
     labelled: Any
-    changes: Changes | None = None
+    changes: AugmentParams | None = None
 
     def changed(self, *, pictures: bool = False) -> "Batch":
         """A batch of one leading axis, after its `changes`. See `apply` for `pictures`."""
@@ -34,7 +34,9 @@ class Batch(NamedTuple):
         return Batch(*change(self.changes, self.image, self.masks), self.labelled)
 
 
-def as_example(record: Record, structures: Structures, changes: Changes | None = None) -> Batch:
+def stack_masks(
+    record: Example, structures: Structures, changes: AugmentParams | None = None
+) -> Batch:
     blank = np.zeros(record.image.shape, np.uint8)
     masks = np.stack([record.masks.get(name, blank) for name in structures.supervised])
     labelled = np.array([name in record.masks for name in structures.supervised])

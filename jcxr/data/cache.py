@@ -14,8 +14,8 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from jcxr.data.case import Case
-from jcxr.data.records import Record
-from jcxr.data.survey import Identity
+from jcxr.data.examples import Example
+from jcxr.data.survey import Fingerprint
 from jcxr.io.files import digest_of, file_state, replacing
 
 _UNREADABLE = OSError, ValueError, SafetensorError, imagecodecs.ZlibngError
@@ -29,26 +29,26 @@ class Cache:
     """
 
     def __init__(
-        self, folder: Path, make: Callable[[Case], tuple[Identity, Record]], recipe: object
+        self, folder: Path, make: Callable[[Case], tuple[Fingerprint, Example]], recipe: object
     ) -> None:
         self._folder, self._make, self._recipe = folder, make, recipe
         self._keys: dict[str, str] = {}
 
-    def add(self, case: Case) -> Identity:
+    def add(self, case: Case) -> Fingerprint:
         """Decodes `case`, unless an earlier process has."""
         self._keys[case.id] = self._key(case)
         with contextlib.suppress(*_UNREADABLE):
             return self._read(case)[0]
         return self._write(case)
 
-    def get(self, case: Case) -> Record:
+    def get(self, case: Case) -> Example:
         """A case that a host with another disk added is decoded here too."""
         with contextlib.suppress(*_UNREADABLE):
             return self._read(case)[1]
         self._write(case)
         return self._read(case)[1]
 
-    def _write(self, case: Case) -> Identity:
+    def _write(self, case: Case) -> Fingerprint:
         identity, (image, masks) = self._make(case)
         parts = {
             "about": _pack(json.dumps([identity.film, identity.masks, list(masks)]).encode()),
@@ -60,15 +60,15 @@ class Cache:
             temporary.write_bytes(safetensors.numpy.save(parts))
         return identity
 
-    def _read(self, case: Case) -> tuple[Identity, Record]:
+    def _read(self, case: Case) -> tuple[Fingerprint, Example]:
         packed = safetensors.numpy.load(self._path(case).read_bytes())
         parts = {name: imagecodecs.zlibng_decode(part.tobytes()) for name, part in packed.items()}
         film, masks, names = json.loads(parts["about"])
         pixels = np.frombuffer(parts["image"], np.float16).astype(np.float32)
         image = pixels.reshape(math.isqrt(len(pixels)), -1)
         planes = np.frombuffer(parts["masks"], np.uint8).reshape(len(names), *image.shape)
-        identity = Identity(film, masks, np.frombuffer(parts["thumbnail"], np.float16))
-        return identity, Record(image, dict(zip(names, planes, strict=True)))
+        identity = Fingerprint(film, masks, np.frombuffer(parts["thumbnail"], np.float16))
+        return identity, Example(image, dict(zip(names, planes, strict=True)))
 
     def _key(self, case: Case) -> str:
         stamps: list[object] = [self._recipe, list(case.masks)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from jcxr.errors import InputError
 from jcxr.imaging.kinds import Kinds
-from jcxr.imaging.structures import and_unions, with_unions
+from jcxr.imaging.structures import names_with_unions, with_unions
 from jcxr.io.film import Film
 from jcxr.io.masks import read_mask
 from jcxr.io.reader import read
@@ -75,7 +75,7 @@ class Case:
     @property
     def labelled(self) -> set[str]:
         """The structures that it has masks for, and their unions."""
-        return and_unions(self.masks)
+        return names_with_unions(self.masks)
 
     @property
     def person(self) -> tuple[str, str]:
@@ -124,7 +124,7 @@ def load_case(case: Case) -> tuple[Film | None, dict[str, np.ndarray]]:
     return film, with_unions(masks)
 
 
-def at_most(count: int, cases: Sequence[Case]) -> Sequence[Case]:
+def subsample(count: int, cases: Sequence[Case]) -> Sequence[Case]:
     """Evenly spaced `cases`."""
     return cases[:: math.ceil(len(cases) / count) or 1] if count else []
 

@@ -11,7 +11,7 @@ from jcxr.data.cases_table import CasesTable, find_table
 from jcxr.data.patients import identify_patients
 from jcxr.errors import InputError, refuse_faults, suggest
 from jcxr.imaging.kinds import Kinds, parse_kinds, undrawn
-from jcxr.imaging.structures import canonical
+from jcxr.imaging.structures import canonical_name
 from jcxr.io.files import find_pictures, is_incidental, picture_id, require_folder
 from jcxr.io.formats import DATASET
 from jcxr.io.new_folder import new_folder
@@ -49,7 +49,7 @@ def list_datasets(folders: Sequence[Path], faults: list[str]) -> list[Case]:
     return identify_patients(cases)
 
 
-def sound_datasets(folders: Sequence[Path]) -> list[Case]:
+def load_datasets(folders: Sequence[Path]) -> list[Case]:
     """`list_datasets`, for a job that cannot start on faulty folders."""
     faults: list[str] = []
     cases = list_datasets(folders, faults)
@@ -98,7 +98,7 @@ def list_masks(folder: Path, faults: list[str]) -> dict[str, dict[str, str]]:
     if loose := [path for path in entries if not path.is_dir()]:
         faults.append(f"{loose[0]} names no structure. Move masks to folders such as {root}/lungs.")
     for entry in filter(Path.is_dir, entries):
-        structure = canonical(entry.name)
+        structure = canonical_name(entry.name)
         if seen.setdefault(structure, entry) != entry:
             faults.append(f"{entry} and {seen[structure]} are one structure. Merge the folders.")
         for name, path in _by_id(entry, faults).items():

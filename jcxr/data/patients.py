@@ -15,7 +15,7 @@ from jcxr.data.case import Case
 from jcxr.errors import InputError
 from jcxr.io.patient_names import name_digest
 from jcxr.io.reader import is_dicom
-from jcxr.parallel import map_films
+from jcxr.runtime.parallel import map_films
 
 if TYPE_CHECKING:
     from jcxr.io.dicom.patient import DicomPatient

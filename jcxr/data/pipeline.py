@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 import grain
 import numpy as np
 
-from jcxr.data.augmentation import Augmentation
-from jcxr.data.batch import Batch, as_example
+from jcxr.data.augment.policies import Augmentation
+from jcxr.data.batch import Batch, stack_masks
 from jcxr.data.case import Case
-from jcxr.data.records import Record
+from jcxr.data.examples import Example
 from jcxr.imaging.structures import Structures
-from jcxr.parallel import threads
+from jcxr.runtime.parallel import threads
 
 
 def balanced(cases: Sequence[Case], max_repeats: int) -> list[Case]:
@@ -24,7 +24,7 @@ def balanced(cases: Sequence[Case], max_repeats: int) -> list[Case]:
 
 def training_batches(
     cases: Sequence[Case],
-    fetch: Callable[[Case], Record],
+    fetch: Callable[[Case], Example],
     structures: Structures,
     augmentation: Augmentation,
     *,
@@ -40,7 +40,7 @@ def training_batches(
     def example(index: int, rng: np.random.Generator) -> Batch:
         variant, film = divmod(index, len(cases))
         record, changes = augmentation(fetch(cases[film]), variant, rng)
-        return as_example(record, structures, changes)
+        return stack_masks(record, structures, changes)
 
     indices = grain.MapDataset.range(len(cases) * augmentation.variants)
     examples = indices.seed(seed).shuffle().repeat().random_map(example)
@@ -49,7 +49,7 @@ def training_batches(
 
 def ordered_batches(
     cases: Sequence[Case],
-    fetch: Callable[[Case], Record],
+    fetch: Callable[[Case], Example],
     structures: Structures,
     *,
     batch_size: int,
@@ -59,7 +59,7 @@ def ordered_batches(
 
     def example(index: int) -> Batch:
         record = fetch(cases[min(index, len(cases) - 1)])
-        return as_example(record if index < len(cases) else Record(record.image, {}), structures)
+        return stack_masks(record if index < len(cases) else Example(record.image, {}), structures)
 
     count = math.ceil(len(cases) / batch_size)
     examples = grain.MapDataset.range(count * batch_size).map(example)

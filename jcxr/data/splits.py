@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from jcxr.data.case import Case, SplitRule
 from jcxr.data.cases_table import NO_VALUE
 from jcxr.data.copies import find_copies
-from jcxr.data.survey import Identity
+from jcxr.data.survey import Fingerprint
 
 Fold = tuple[int, int]  # Its index, from 0, and the number of folds.
 Group = list[Case]  # Films that no split may part: a patient's, with any copies of them.
@@ -21,7 +21,7 @@ _FEWEST_GROUPS = 3  # One for each split.
 
 def split_cases(
     cases: Sequence[Case],
-    identities: Mapping[str, Identity],
+    identities: Mapping[str, Fingerprint],
     rule: SplitRule,
     faults: list[str],
     fold: Fold | None = None,

@@ -8,17 +8,17 @@ import numpy as np
 
 from jcxr.data.case import Case, CaseError, load_case
 from jcxr.imaging import geometry
-from jcxr.imaging.morphology import rim_share
+from jcxr.imaging.morphology import border_fraction
 from jcxr.imaging.structures import Masks, side_offsets
 from jcxr.imaging.upright import turned_mask
 from jcxr.io.film import Film
-from jcxr.parallel import share_films
+from jcxr.runtime.parallel import share_films
 
 THUMBNAIL = 16
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Identity:
+class Fingerprint:
     """What tells one case from another.
 
     Attributes:
@@ -32,7 +32,7 @@ class Identity:
     thumbnail: np.ndarray
 
 
-def inspect(case: Case) -> tuple[Film, Masks, Identity]:
+def inspect(case: Case) -> tuple[Film, Masks, Fingerprint]:
     """A case's film, masks and identity. Raises `CaseError` if it is unfit to train on."""
     film, masks = load_case(case)
     assert film, "Data sets are listed from their images."
@@ -44,15 +44,15 @@ def inspect(case: Case) -> tuple[Film, Masks, Identity]:
     return film, masks, _identity(film, {name: masks[name] for name in sorted(case.masks)})
 
 
-def identify_film(case: Case) -> Identity:
+def identify_film(case: Case) -> Fingerprint:
     """Returns the identity of a case's film alone, whatever is wrong with its masks."""
     return inspect(dataclasses.replace(case, masks={}))[2]
 
 
-def _identity(film: Film, masks: Masks) -> Identity:
+def _identity(film: Film, masks: Masks) -> Fingerprint:
     thumbnail = geometry.resize(film.pixels, (THUMBNAIL, THUMBNAIL)).ravel()
     thumbnail = thumbnail - thumbnail.mean()
-    return Identity(
+    return Fingerprint(
         digest([film.pixels]),
         digest([np.packbits(mask) for mask in masks.values()], *masks),
         (thumbnail / (np.linalg.norm(thumbnail) or 1)).astype(np.float16),
@@ -62,11 +62,11 @@ def _identity(film: Film, masks: Masks) -> Identity:
 def survey(
     cases: Sequence[Case],
     faults: list[str],
-    identify: Callable[[Case], Identity] = lambda case: inspect(case)[2],
-) -> dict[str, Identity]:
+    identify: Callable[[Case], Fingerprint] = lambda case: inspect(case)[2],
+) -> dict[str, Fingerprint]:
     """The identity of each sound case, by id. Adds what is wrong with the rest to `faults`."""
 
-    def attempt(case: Case) -> Identity | list[str]:
+    def attempt(case: Case) -> Fingerprint | list[str]:
         try:
             return identify(case)
         except CaseError as error:
@@ -85,7 +85,7 @@ def _label_faults(case: Case, masks: Masks) -> list[str]:
     faults = [
         f"{path} is marked all round its rim. Make the structure white and the background black."
         for name, path in case.masks.items()
-        if rim_share(masks[name]) > 0.9
+        if border_fraction(masks[name]) > 0.9
     ]
     if not faults and (turned := turned_mask(masks)):
         name, cause = turned

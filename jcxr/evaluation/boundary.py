@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.spatial import KDTree
 
-from jcxr.imaging.morphology import bounds, interior
+from jcxr.imaging.morphology import bounding_box, interior
 
 METRICS = ("hd95", "mean_surface_distance", "surface_dice")
 
@@ -50,7 +50,7 @@ class Outlines:
 
 
 def _outline(mask: np.ndarray) -> np.ndarray:
-    rows, columns = bounds(mask)
+    rows, columns = bounding_box(mask)
     crop = mask[rows, columns]
     places = np.divmod(np.flatnonzero(crop & ~interior(crop)), max(crop.shape[1], 1))
     return np.transpose(places) + np.array([rows.start, columns.start], float)

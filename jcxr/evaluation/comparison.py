@@ -5,7 +5,7 @@ from typing import Any
 
 from jcxr.evaluation import lesions, statistics
 from jcxr.evaluation.scoring import CaseScores
-from jcxr.imaging.structures import in_order
+from jcxr.imaging.structures import sort_structures
 
 COLUMNS = ("kind", "name", "structure", "dice", *lesions.FIGURES, "gain", "gain_low", "gain_high")
 
@@ -16,7 +16,7 @@ def compare(scores: Mapping[tuple[str, str], Sequence[CaseScores]]) -> list[dict
     `gain` is in Dice, pooled for a lesion, over the "member" that does best on these very films.
     """
     films, rows = next(iter(scores.values())), []
-    for structure in in_order(name for film in films for name in film.by_unit["px"]):
+    for structure in sort_structures(name for film in films for name in film.by_unit["px"]):
         chosen = [n for n, film in enumerate(films) if structure in film.by_unit["px"]]
         patients = [films[n].case.person for n in chosen]
         names = lesions.FIGURES if structure in films[chosen[0]].tallies else ("dice",)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jcxr.imaging.morphology import without_specks
+from jcxr.imaging.morphology import remove_small_components
 from jcxr.imaging.structures import Masks
 
 ENLARGED = 0.5
@@ -54,7 +54,8 @@ def measure(masks: Masks, *, has_specks: bool = True) -> Measurement | None:
     if not can_measure(masks) or not all(side.any() for side in sides):
         return None
     both = [
-        without_specks(masks[name]) if has_specks else masks[name] for name in ("heart", "lungs")
+        remove_small_components(masks[name]) if has_specks else masks[name]
+        for name in ("heart", "lungs")
     ]
     columns = [mask.any(0) for mask in both]
     if np.isnan(value := ratio(*columns)):

@@ -9,7 +9,7 @@ from scipy import ndimage
 from jcxr.evaluation import statistics
 from jcxr.evaluation.statistics import divide
 from jcxr.imaging import geometry
-from jcxr.imaging.morphology import bounds, whole
+from jcxr.imaging.morphology import bounding_box, full_box
 
 FIGURES = (
     *("pooled_dice", "mean_dice", "pooled_iou", "mean_iou", "pooled_precision", "pooled_recall"),
@@ -49,7 +49,7 @@ def tally(marked: np.ndarray, truth: np.ndarray, heat: np.ndarray | None) -> Tal
 
 def sweep(heat: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Lesions found and false marks, (`THRESHOLDS`, 2). Marks are counted on a small grid."""
-    box = bounds(truth) if truth.any() else whole((1, 1))
+    box = bounding_box(truth) if truth.any() else full_box((1, 1))
     labels, count = ndimage.label(truth[box], _TOUCHING)
     peaks = np.zeros(count + 1, np.float32)
     np.maximum.at(peaks, labels[truth[box]], heat[box][truth[box]])
@@ -63,7 +63,7 @@ def _pieces(mask: np.ndarray, hit: np.ndarray) -> tuple[int, int]:
     """How many `mask` has, and how many of them `hit` touches."""
     if not mask.any():
         return 0, 0
-    labels, count = ndimage.label(mask[box := bounds(mask)], _TOUCHING)
+    labels, count = ndimage.label(mask[box := bounding_box(mask)], _TOUCHING)
     return count, int(np.count_nonzero(np.bincount(labels[hit[box]])))
 
 

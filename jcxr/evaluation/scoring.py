@@ -10,7 +10,7 @@ import numpy as np
 
 from jcxr.data.case import Case
 from jcxr.evaluation import boundary, ctr, lesions, overlap, statistics
-from jcxr.imaging.structures import Masks, in_order
+from jcxr.imaging.structures import Masks, sort_structures
 
 T = TypeVar("T")
 
@@ -115,7 +115,7 @@ def summarise(scores: Sequence[CaseScores], by: Sequence[str] = ()) -> dict[str,
 
 def _summarise(scores: Sequence[CaseScores], unit: str) -> dict[str, Any]:
     structures = {}
-    for name in in_order(name for score in scores for name in score.by_unit[unit]):
+    for name in sort_structures(name for score in scores for name in score.by_unit[unit]):
         some = [score for score in scores if name in score.by_unit[unit]]
         values = {metric: [s.by_unit[unit][name][metric] for s in some] for metric in METRICS}
         structures[name] = statistics.describe(values, [s.case.person for s in some])
@@ -128,7 +128,7 @@ def _summarise(scores: Sequence[CaseScores], unit: str) -> dict[str, Any]:
 
 def _summarise_lesions(scores: Sequence[CaseScores]) -> dict[str, Any]:
     each = {}
-    for name in in_order(name for score in scores for name in score.tallies):
+    for name in sort_structures(name for score in scores for name in score.tallies):
         some = [score for score in scores if name in score.tallies]
         sweeps = [score.sweeps[name] for score in some if name in score.sweeps]
         tallies, patients = [s.tallies[name] for s in some], [s.case.person for s in some]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jcxr.imaging.morphology import bounds
+from jcxr.imaging.morphology import bounding_box
 from jcxr.imaging.structures import Masks
 
 _SIDES, _LEVELS = ("right", "left"), ("upper", "middle", "lower")
@@ -17,7 +17,7 @@ def shares(lesion: np.ndarray, lungs: Masks) -> dict[str, float]:
     result = {}
     for side in _SIDES:
         lung = lungs[f"{side}_lung"]
-        rows = bounds(lung > 0.5)[0]
+        rows = bounding_box(lung > 0.5)[0]
         heights = (np.arange(len(lung)) + 0.5 - rows.start) / max(rows.stop - rows.start, 1)
         levels = np.digitize(heights, (1 / 3, 2 / 3))
         covered, areas = (np.bincount(levels, x.sum(1), 3) for x in (lesion * lung, lung))

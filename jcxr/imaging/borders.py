@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jcxr.imaging.morphology import Box, whole
+from jcxr.imaging.morphology import Box, full_box
 
 _SAMPLES = 64  # Along each row or column.
 _ALIKE = 58  # Of them, which leaves room for a marker or a few words.
@@ -17,7 +17,7 @@ _BLOCK = 4096  # Lines judged at once. A thin picture's samples outnumber its pi
 def inside_borders(pixels: np.ndarray) -> Box:
     """What is left of `pixels` (H, W) without the plain rows and columns at its edges."""
     if min(pixels.shape) < _LEAST_SIDE:
-        return whole(pixels.shape)
+        return full_box(pixels.shape)
     top, left, inner = 0, 0, pixels
     for _ in range(4):  # One border may lie within another.
         limits = _limits(inner)

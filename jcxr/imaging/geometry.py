@@ -5,7 +5,7 @@ import math
 import numpy as np
 from PIL import Image
 
-from jcxr.imaging.morphology import Box, bounds
+from jcxr.imaging.morphology import Box, bounding_box
 
 _GAP = 3
 _MAX_GROWTH = 4  # Of a half-resized picture, over the larger of the first and the last.
@@ -83,7 +83,7 @@ def above_zero(plane: np.ndarray, canvas: np.ndarray) -> None:
     Only the part that holds any is resized.
     """
     spans, ends = [], []
-    for found, old, new in zip(bounds(plane > 0), plane.shape, canvas.shape, strict=True):
+    for found, old, new in zip(bounding_box(plane > 0), plane.shape, canvas.shape, strict=True):
         if found.stop == 0:
             return
         first, last = max((found.start - 1) * new // old, 0), (found.stop + 1) * new // old + 1

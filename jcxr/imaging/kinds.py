@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from jcxr.errors import InputError
-from jcxr.imaging.structures import ANATOMY, TARGET, canonical, related
+from jcxr.imaging.structures import ANATOMY, TARGET, canonical_name, related_names
 
 ORGAN, LESION = "organ", "lesion"
 
@@ -35,12 +35,12 @@ _ORGAN_NAME_OF_VERSION_4 = _made_of(_WORDS_OF_VERSION_4)
 
 def declared_kind(name: str, declared: Kinds) -> str | None:
     """Looks a structure up. A side has the kind of its union or other side, and the reverse."""
-    return next((declared[each] for each in related(name) if each in declared), None)
+    return next((declared[each] for each in related_names(name) if each in declared), None)
 
 
 def undrawn(declared: Kinds, structures: Collection[str]) -> list[str]:
     """Lists the declared names that stand for none of `structures`, and so may be mistyped."""
-    drawn = {other for name in structures for other in related(name)}
+    drawn = {other for name in structures for other in related_names(name)}
     return [name for name in declared if name not in drawn]
 
 
@@ -64,7 +64,7 @@ def parse_kinds(pairs: Iterable[tuple[str, object]], where: str) -> dict[str, st
     """Checks a user's pairs of a structure and its kind. `where` names their place in messages."""
     kinds: dict[str, str] = {}
     for name, text in pairs:
-        name, kind = canonical(name), canonical(str(text))
+        name, kind = canonical_name(name), canonical_name(str(text))
         if not name or kind not in (ORGAN, LESION):
             raise InputError(f"{where} calls {name or 'nothing'} {text!r}. Write organ or lesion.")
         if kind == LESION and name in ANATOMY:

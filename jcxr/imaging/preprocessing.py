@@ -6,7 +6,7 @@ import numpy as np
 
 from jcxr.imaging import contrast, geometry
 from jcxr.imaging.borders import inside_borders
-from jcxr.imaging.morphology import Box, bounds, whole
+from jcxr.imaging.morphology import Box, bounding_box, full_box
 
 MIN_SIZE, MAX_SIZE = 16, 2048
 # The tuberculosis paper's names: lung Region, Bone suppression, lung Segmentation and CLAHE.
@@ -47,7 +47,7 @@ class Preprocessing:
     def region(self, pixels: np.ndarray, lungs: np.ndarray | None = None) -> Box:
         if self.needs_lungs and lungs is not None:
             return self._around(lungs, pixels.shape)
-        return inside_borders(pixels) if self.trim_borders else whole(pixels.shape)
+        return inside_borders(pixels) if self.trim_borders else full_box(pixels.shape)
 
     def image(
         self,
@@ -57,7 +57,7 @@ class Preprocessing:
         bones: np.ndarray | None = None,
     ) -> np.ndarray:
         def within(plane: np.ndarray) -> np.ndarray:
-            return geometry.reframe(plane, whole(pixels.shape), region, self.size)
+            return geometry.reframe(plane, full_box(pixels.shape), region, self.size)
 
         small = geometry.resize(pixels[region], (self.size, self.size))
         if self.needs_bones and bones is not None:
@@ -68,7 +68,7 @@ class Preprocessing:
 
     def _around(self, lungs: np.ndarray, shape: tuple[int, ...]) -> Box:
         """Effusions and thickened pleura lie outside lung masks, and mostly below them."""
-        ends = np.array([(span.start, span.stop) for span in bounds(lungs > 0.5)], float)
+        ends = np.array([(span.start, span.stop) for span in bounding_box(lungs > 0.5)], float)
         ends *= np.divide(shape, lungs.shape)[:, None]
         ends += self.margin * np.diff(ends) * [(-1, 2), (-1, 1)]
         if self.square:
@@ -77,15 +77,15 @@ class Preprocessing:
         return np.s_[max(top, 0) : min(bottom, shape[0]), max(left, 0) : min(right, shape[1])]
 
 
-def undo(plane: np.ndarray, region: Box, film_shape: tuple[int, ...]) -> np.ndarray:
+def to_film_grid(plane: np.ndarray, region: Box, film_shape: tuple[int, ...]) -> np.ndarray:
     """A `plane` that shows `region`, on the film's grid. It is zero elsewhere."""
     film = np.zeros(film_shape, np.float32)
     film[region] = geometry.resize(plane, film[region].shape)
     return film
 
 
-def undo_mask(margin: np.ndarray, region: Box, film_shape: tuple[int, ...]) -> np.ndarray:
-    """`undo(margin, ...) > 0`, in less time."""
+def mask_to_film_grid(margin: np.ndarray, region: Box, film_shape: tuple[int, ...]) -> np.ndarray:
+    """`to_film_grid(margin, ...) > 0`, in less time."""
     film = np.zeros(film_shape, bool)
     geometry.above_zero(margin, film[region])
     return film

@@ -6,7 +6,7 @@ A mirror image is not judged here, since some hearts do lie on the right.
 import numpy as np
 from scipy import ndimage
 
-from jcxr.imaging.morphology import bounds
+from jcxr.imaging.morphology import bounding_box
 from jcxr.imaging.structures import Masks, with_unions
 
 LUNGS = ("lungs", "lungs_with_heart")
@@ -48,7 +48,9 @@ def _is_stacked(lungs: np.ndarray) -> bool:
     second, first = np.argsort(areas)[-2:]
     if areas[second] < 0.2 * areas[first]:
         return False
-    boxes = np.array([[(s.start, s.stop) for s in bounds(pieces == n)] for n in (first, second)])
+    boxes = np.array(
+        [[(s.start, s.stop) for s in bounding_box(pieces == n)] for n in (first, second)]
+    )
     sizes = boxes[..., 1] - boxes[..., 0]  # (piece, axis)
     overlaps = boxes[..., 1].min(0) - boxes[..., 0].max(0)
     shared_rows, shared_columns = overlaps / sizes.min(0)
@@ -58,24 +60,24 @@ def _is_stacked(lungs: np.ndarray) -> bool:
 
 def _narrows_downwards(lungs: np.ndarray) -> bool:
     """Tells whether the top fifth spans the whole chest, while the bottom fifth does not."""
-    lungs = lungs[bounds(lungs)]
+    lungs = lungs[bounding_box(lungs)]
     height, width = lungs.shape
     if height < _LEAST_ROWS or width < 0.7 * height:  # One lung alone may have any outline.
         return False
     fifths = lungs[: height // 5], lungs[-(height // 5) :]
-    top, bottom = (fifth[bounds(fifth)].shape[1] / width for fifth in fifths)
+    top, bottom = (fifth[bounding_box(fifth)].shape[1] / width for fifth in fifths)
     return top > 0.97 and bottom < 0.92
 
 
 def _is_high_heart(heart: np.ndarray, lungs: np.ndarray) -> bool:
     """Tells whether the heart lies high in the chest. A speck or a tall mask is no heart."""
-    height, width = heart[bounds(heart)].shape
-    is_heart_shaped = width > 0.2 * lungs[bounds(lungs)].shape[1] and height < 1.35 * width
+    height, width = heart[bounding_box(heart)].shape
+    is_heart_shaped = width > 0.2 * lungs[bounding_box(lungs)].shape[1] and height < 1.35 * width
     return is_heart_shaped and _depth(heart, lungs) < 0.48
 
 
 def _depth(mask: np.ndarray, lungs: np.ndarray) -> float:
     """Gives the height of a mask's centroid, from 0 at the top of the lungs to 1 at their base."""
-    rows = bounds(lungs)[0]
+    rows = bounding_box(lungs)[0]
     centre = np.average(np.arange(len(mask)) + 0.5, weights=mask.sum(1))
     return float((centre - rows.start) / (rows.stop - rows.start))

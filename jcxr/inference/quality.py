@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jcxr.imaging.morphology import bounds, interior, spanned
+from jcxr.imaging.morphology import bounding_box, interior, spanned
 from jcxr.imaging.structures import Masks
 
 # Thin or faint structures are uncertain on the best of films, so they count only if alone.
@@ -70,7 +70,7 @@ def shape_measures(image: np.ndarray, lungs: np.ndarray) -> dict[str, float]:
 
 def midline(lungs: np.ndarray) -> int:
     """The column, in the middle third of the chest, that crosses the least lung."""
-    columns = bounds(lungs)[1]
+    columns = bounding_box(lungs)[1]
     third = (columns.stop - columns.start) // 3
     counts = lungs[:, columns.start + third : columns.stop - third].sum(0)
     return columns.start + third + int(np.median(np.flatnonzero(counts == counts.min())))
@@ -78,5 +78,5 @@ def midline(lungs: np.ndarray) -> int:
 
 def heart_offset(masks: Masks) -> float:
     """How far the heart's middle lies to the picture's right of the chest's, in chest widths."""
-    heart, chest = (bounds(masks[name])[1] for name in ("heart", "lungs"))
+    heart, chest = (bounding_box(masks[name])[1] for name in ("heart", "lungs"))
     return (heart.start + heart.stop - chest.start - chest.stop) / (2 * (chest.stop - chest.start))

@@ -13,15 +13,24 @@ from scipy import ndimage
 from jcxr.data.case import SplitRule
 from jcxr.evaluation import ctr, zones
 from jcxr.imaging.geometry import resize
-from jcxr.imaging.morphology import Box, without_specks
-from jcxr.imaging.preprocessing import undo, undo_mask
-from jcxr.imaging.structures import ANATOMY, Masks, and_unions, mirrored, with_unions
-from jcxr.inference import cautions
-from jcxr.inference.chain import Chain, Chest, Scene, View, is_cut_off, lungs_of, on_grid, widened
+from jcxr.imaging.morphology import Box, remove_small_components
+from jcxr.imaging.preprocessing import mask_to_film_grid, to_film_grid
+from jcxr.imaging.structures import ANATOMY, Masks, mirror_name, names_with_unions, with_unions
+from jcxr.inference import flags as cautions
 from jcxr.inference.prediction import Lesions, Prediction
+from jcxr.inference.preprocessor import (
+    FilmContext,
+    LungPrediction,
+    NetworkInput,
+    Preprocessor,
+    is_cut_off,
+    lungs_of,
+    on_grid,
+    widened,
+)
 from jcxr.inference.quality import Quality, assess, heart_offset
-from jcxr.inference.shapes import Shapes, refine
 from jcxr.io.film import Film
+from jcxr.methods.shape_model import Shapes, refine
 
 OPENING_GRID = 512
 
@@ -30,7 +39,7 @@ _GAIN = 0.03  # By how much another pose must beat the one that the film came in
 _CHEST_SIDE = 512
 
 
-class Pose(NamedTuple):
+class Orientation(NamedTuple):
     """A way to show a film: after quarter `turns` anticlockwise, and perhaps inverted."""
 
     turns: int = 0
@@ -46,7 +55,7 @@ class Pose(NamedTuple):
 class _Look(NamedTuple):
     """The result of showing a film in one pose. Its arrays are as the film was shown."""
 
-    pose: Pose
+    pose: Orientation
     planes: dict[str, np.ndarray]
     margins: dict[str, np.ndarray]
     masks: dict[str, np.ndarray]
@@ -70,7 +79,7 @@ class Segmenter(abc.ABC):
 
     structures: tuple[str, ...]
     lesions: tuple[str, ...] = ()
-    chain: Chain
+    chain: Preprocessor
     remove_specks: bool = True
     opening: int = 0
     shapes: Shapes = MappingProxyType({})
@@ -80,24 +89,28 @@ class Segmenter(abc.ABC):
     blank_flag: str = cautions.BLANK
 
     @abc.abstractmethod
-    def infer(self, scene: Scene, pose: Pose) -> np.ndarray:
+    def infer(self, scene: FilmContext, pose: Orientation) -> np.ndarray:
         """Float32 probabilities (structures, S, S) for the image of `view`, in `pose`."""
 
-    def view(self, scene: Scene) -> View:
+    def view(self, scene: FilmContext) -> NetworkInput:
         return self.chain.view(scene)
 
-    def poses(self, scene: Scene) -> Sequence[Pose]:
+    def poses(self, scene: FilmContext) -> Sequence[Orientation]:
         """What is no convincing chest in the first may be one as a negative, or turned."""
-        poses = [Pose(turns, negative) for turns in (0, 1, 3, 2) for negative in (False, True)]
+        poses = [
+            Orientation(turns, negative) for turns in (0, 1, 3, 2) for negative in (False, True)
+        ]
         return poses if "lungs" in self.mask_names else poses[:1]
 
-    def explain(self, scene: Scene, pose: Pose, flags: tuple[str, ...]) -> tuple[str, ...]:
+    def explain(
+        self, scene: FilmContext, pose: Orientation, flags: tuple[str, ...]
+    ) -> tuple[str, ...]:
         """The `flags` of its masks, with all that it knows of their cause."""
         return flags
 
-    def stages(self, scene: Scene) -> dict[str, np.ndarray]:
+    def stages(self, scene: FilmContext) -> dict[str, np.ndarray]:
         """Pictures of its work on a film, by their titles."""
-        planes = zip(self.structures, scene.once(self.infer, Pose()), strict=True)
+        planes = zip(self.structures, scene.once(self.infer, Orientation()), strict=True)
         return {"preprocessed": self.view(scene).image, **dict(planes)}
 
     def margins(self, probabilities: np.ndarray) -> np.ndarray:
@@ -106,21 +119,21 @@ class Segmenter(abc.ABC):
 
     @property
     def mask_names(self) -> set[str]:
-        return and_unions(self.structures)
+        return names_with_unions(self.structures)
 
     def predict(self, film: Film) -> Prediction:
-        return self.examine(Scene(film))
+        return self.examine(FilmContext(film))
 
-    def find_chest(self, scene: Scene) -> Chest:
+    def find_chest(self, scene: FilmContext) -> LungPrediction:
         """Its work as another model's lung model, for which a small copy of the film is enough."""
         film, shape = scene.film, np.array(scene.film.pixels.shape)
         small = np.ceil(shape * min(_CHEST_SIDE / shape.max(), 1)).astype(int).tolist()
         film = dataclasses.replace(film, pixels=resize(film.pixels, small))
-        found = self.examine(Scene(film), ratio=False)
+        found = self.examine(FilmContext(film), ratio=False)
         lungs = {} if found.flags else lungs_of(found.masks)
-        return Chest(lungs, found.negative, found.flags, found.notes, found.quality)
+        return LungPrediction(lungs, found.negative, found.flags, found.notes, found.quality)
 
-    def examine(self, scene: Scene, *, ratio: bool = True) -> Prediction:
+    def examine(self, scene: FilmContext, *, ratio: bool = True) -> Prediction:
         """`predict`, which measures no CTR without `ratio`."""
         film, (region, image) = scene.film, self.view(scene)
         if not image.any():
@@ -138,9 +151,9 @@ class Segmenter(abc.ABC):
         offset = heart_offset(look.masks) if ctr.can_measure(look.masks) and not flags else None
         # Some makers call every PA film mirrored, so the heart must bear the header out.
         swap = film.mirrored and offset is not None and offset < 0
-        sources = {n: mirrored(n) if swap and mirrored(n) in own else n for n in own}
+        sources = {n: mirror_name(n) if swap and mirror_name(n) in own else n for n in own}
         masks = {
-            name: undo_mask(look.pose.back(look.margins[source]), region, film.pixels.shape)
+            name: mask_to_film_grid(look.pose.back(look.margins[source]), region, film.pixels.shape)
             for name, source in sources.items()
         }
         negative = look.pose.negative != bool(chest and chest.negative)
@@ -182,10 +195,10 @@ class Segmenter(abc.ABC):
             masks[name][area] = part
 
     def _unknown(self, masks: Masks) -> tuple[str, ...]:
-        doubted = masks.keys() if self.gives_up else and_unions(self.lesions)
+        doubted = masks.keys() if self.gives_up else names_with_unions(self.lesions)
         return tuple(name for name in masks if name in doubted and not masks[name].any())
 
-    def _best_look(self, scene: Scene, image: np.ndarray) -> _Look:
+    def _best_look(self, scene: FilmContext, image: np.ndarray) -> _Look:
         usual, *others = self.poses(scene)
         first = best = self._look(scene, image, usual)
         for pose in others:
@@ -197,7 +210,7 @@ class Segmenter(abc.ABC):
             wanted = max(wanted, min(2 * first.quality.score, _CONVINCING))
         return best if best.quality.score >= wanted else first
 
-    def _look(self, scene: Scene, image: np.ndarray, pose: Pose) -> _Look:
+    def _look(self, scene: FilmContext, image: np.ndarray, pose: Orientation) -> _Look:
         stack = scene.once(self.infer, pose)
         planes = dict(zip(self.structures, stack, strict=True))
         margins = dict(zip(self.structures, self.margins(stack), strict=True))
@@ -208,7 +221,7 @@ class Segmenter(abc.ABC):
                 maps[name] = ndimage.grey_opening(maps[name], side)
         masks = {name: margin > 0 for name, margin in margins.items()}
         for name in masks.keys() & ANATOMY if self.remove_specks else ():
-            kept = without_specks(masks[name])
+            kept = remove_small_components(masks[name])
             margins[name], masks[name] = np.where(kept == masks[name], margins[name], -0.5), kept
         masks = with_unions(masks)
         return _Look(pose, planes, margins, masks, assess(pose.of(image), planes, masks))
@@ -219,7 +232,7 @@ def _lesions(planes: Masks, region: Box, masks: Masks, lungs: Masks) -> dict[str
         name: Lesions(
             float(plane.max()),
             zones.shares(on_grid(masks[name]), lungs) if lungs else {},
-            functools.partial(undo, plane, region, masks[name].shape),
+            functools.partial(to_film_grid, plane, region, masks[name].shape),
         )
         for name, plane in planes.items()
     }

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from jcxr.errors import InputError
-from jcxr.imaging.morphology import eroded, interior, rim_share
+from jcxr.imaging.morphology import border_fraction, eroded, interior
 from jcxr.io import raster
 from jcxr.io.files import write_bytes
 
@@ -35,7 +35,7 @@ def read_mask(path: str) -> np.ndarray:
         raise InputError(f"{path} holds NaN or infinite pixels. Replace them with numbers.")
     # In grey, a mask that reaches the rim may be a model's own, and is left to `check`.
     is_all_marked = is_grey and least == top and top in (1, 255, 65535)
-    has_bright_rim = not is_grey and rim_share(strength > top / 2) > 0.9
+    has_bright_rim = not is_grey and border_fraction(strength > top / 2) > 0.9
     if has_bright_rim or (least > _FAINT * top and not is_all_marked):
         raise InputError(
             f"{path} has a background that is not black, as from a colour map. Save it with the "
@@ -117,7 +117,7 @@ def _is_read_by_index(image: Image.Image) -> bool:
     and number them in any order.
     """
     colours, indices = _strength(image), np.asarray(image)
-    by_colour, by_index = rim_share(colours > 0), rim_share(indices > 0)
+    by_colour, by_index = border_fraction(colours > 0), border_fraction(indices > 0)
     return by_index < by_colour or (by_index == by_colour and not np.ptp(colours))
 
 
@@ -148,7 +148,9 @@ def _is_label_map(strength: np.ndarray) -> bool:
     levels = np.unique(strength[(strength > 0) & (strength < top)])
     if len(levels) < _FEW_LEVELS:  # Nothing has blurred it, so even a small area is a label.
         solid = [level for level in levels if interior(strength == level).any()]
-        return any(rim_share(strength == level) < 0.5 or level > _FAINT * top for level in solid)
+        return any(
+            border_fraction(strength == level) < 0.5 or level > _FAINT * top for level in solid
+        )
     between = strength[(strength > _FAINT * top) & (strength < 0.9 * top)]
     if not between.size:
         return False

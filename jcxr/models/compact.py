@@ -13,7 +13,7 @@ import numpy as np
 
 from jcxr.imaging.preprocessing import MAX_SIZE
 from jcxr.models.layers import Layers
-from jcxr.models.resampling import fold, halve, unfold
+from jcxr.ops.resampling import fold, halve, unfold
 
 _GROWTH = (1, 1.5, 2)  # Deeper levels stay as wide as the last.
 _BLUR = 1 / 28  # The Gaussian's deviation, as a share of the side.

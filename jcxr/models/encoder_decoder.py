@@ -12,7 +12,7 @@ from jcxr.models.decoders import DECODERS
 from jcxr.models.encoders import ENCODERS
 from jcxr.models.encoders.base import Encoder, Pyramid
 from jcxr.models.layers import Layers
-from jcxr.models.resampling import enlarge
+from jcxr.ops.resampling import enlarge
 
 
 class EncoderDecoder(nn.Module):

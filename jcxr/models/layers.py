@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jcxr.models import convolution, taps
-from jcxr.models.batch_norm import BatchNorm
-from jcxr.models.resampling import double, for_doubled, unfold_squares
-from jcxr.models.taps import Spacing
+from jcxr.ops import convolution, taps
+from jcxr.ops.batch_norm import BatchNorm
+from jcxr.ops.resampling import double, for_doubled, unfold_squares
+from jcxr.ops.taps import Spacing
 
 _HE = math.sqrt(2)
 

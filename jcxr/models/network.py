@@ -45,6 +45,8 @@ class Network:
     @property
     def outputs(self) -> tuple[str | None, ...]:
         """What each channel of the logits stands for; None is the background."""
+        if self.activation == IMAGE:
+            return (IMAGE,)
         return (*self.structures.names, *([None] if self.activation == "softmax" else []))
 
     @property

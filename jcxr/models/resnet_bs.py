@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from jcxr.models.layers import Layers
-from jcxr.models.resampling import fold, unfold
+from jcxr.ops.resampling import fold, unfold
 
 _BLOCK_GAIN = 0.1
 

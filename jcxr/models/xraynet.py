@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jcxr.models.layers import Layers
-from jcxr.models.pooling import max_pool, max_unpool
+from jcxr.ops.pooling import max_pool, max_unpool
 
 
 class EncoderBlock(nn.Module):

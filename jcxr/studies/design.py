@@ -7,11 +7,11 @@ from pathlib import Path
 
 from jcxr.data.case import Case, SplitRule
 from jcxr.data.splits import split_cases
-from jcxr.data.survey import Identity
+from jcxr.data.survey import Fingerprint
 from jcxr.errors import InputError, refuse_faults, refuse_repeats
 from jcxr.evaluation.scoring import group_of
-from jcxr.workflows.scoring import check_columns
-from jcxr.workflows.selection import of_split
+from jcxr.workflows.evaluate.scoring import check_columns
+from jcxr.workflows.evaluate.selection import of_split
 
 MAX_MEMBERS = 1000
 
@@ -123,7 +123,7 @@ def _singly(specs: Sequence[str], *factors: Sequence[str]) -> Iterator[tuple[str
 
 
 def divisions(
-    design: Design, cases: Sequence[Case], identities: Mapping[str, Identity], rule: SplitRule
+    design: Design, cases: Sequence[Case], identities: Mapping[str, Fingerprint], rule: SplitRule
 ) -> list[Division]:
     """All arms share these, so their scores pair up film by film."""
 

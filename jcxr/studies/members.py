@@ -15,23 +15,26 @@ from pathlib import Path
 from typing import Any
 
 from jcxr.data.case import Case
-from jcxr.data.survey import Identity
+from jcxr.data.survey import Fingerprint
 from jcxr.errors import InputError
-from jcxr.inference.loading import Builder, read_segmenter
-from jcxr.inference.model import Stored
-from jcxr.inference.model_file import digest
 from jcxr.io.files import write_text
 from jcxr.io.formats import RUN
+from jcxr.model_files.contents import StoredModel
+from jcxr.model_files.loading import Builder, read_segmenter
+from jcxr.model_files.serialization import digest
 from jcxr.studies.design import Arm, Division
 from jcxr.studies.disturbances import Disturbance
-from jcxr.workflows import evaluate, film_records, run_folder, train
-from jcxr.workflows.scoring import Options
-from jcxr.workflows.setup import Setup
+from jcxr.workflows.evaluate import film_records
+from jcxr.workflows.evaluate.job import run_segmenter
+from jcxr.workflows.evaluate.scoring import ScoringOptions
+from jcxr.workflows.train import run_folder
+from jcxr.workflows.train.job import run
+from jcxr.workflows.train.setup import Setup
 
 # Of one film: its metrics by unit and structure under "by_unit", its "ctr_error", and the "tallies"
 # of its lesions, if it has been scored for any.
 FilmScores = dict[str, Any]
-Subject = Setup | Stored
+Subject = Setup | StoredModel
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Member:
         arm: Arm,
         subject: Subject,
         division: Division,
-        identities: Mapping[str, Identity],
+        identities: Mapping[str, Fingerprint],
         study: Path,
     ) -> "Member":
         def films(cases: Sequence[Case]) -> list[object]:
@@ -86,14 +89,14 @@ class Member:
         """Trains or resumes, then scores the films under each of `disturbances`."""
         tested, scored = None, self.division.scored
         if isinstance(self.subject, Setup):
-            tested = train.run(self.subject, self.division.training, self.workdir)[1]
+            tested = run(self.subject, self.division.training, self.workdir)[1]
         source = self.arm.model or self.workdir
         segmenter = functools.cache(lambda: Builder().segmenter(read_segmenter(source)))
         for each in disturbances:
             if tested and not each and [film.case for film in tested.scores] == list(scored):
                 results = tested
             else:
-                results = evaluate.run_segmenter(segmenter(), scored, Options(), each)
+                results = run_segmenter(segmenter(), scored, ScoringOptions(), each)
             if results.failures:
                 raise InputError(results.failures[0])
             scores = {
@@ -123,7 +126,7 @@ def _label(arm: Arm, division: Division) -> str:
 
 
 def _fitting_workdir(
-    usual: Path, setup: Setup, cases: Sequence[Case], identities: Mapping[str, Identity]
+    usual: Path, setup: Setup, cases: Sequence[Case], identities: Mapping[str, Fingerprint]
 ) -> Path:
     """Returns `usual`, or `usual` with a number if it holds a run on other data or settings."""
     workdir, number = usual, 1

@@ -8,27 +8,27 @@ from pathlib import Path
 
 import jax
 
-from jcxr import runtime
 from jcxr.data.case import SplitRule
-from jcxr.data.folder import sound_datasets
+from jcxr.data.folder import load_datasets
 from jcxr.data.patients import patient_notes
 from jcxr.data.survey import survey
 from jcxr.errors import InputError, JcxrError, refuse_faults
-from jcxr.inference.loading import read_segmenter
 from jcxr.io.files import digest_of
 from jcxr.io.formats import STUDY
 from jcxr.io.output_folder import OutputFolder
 from jcxr.io.tables import format_table
+from jcxr.model_files.loading import read_segmenter
 from jcxr.models.network import IMAGE
 from jcxr.reporting import studies, text
+from jcxr.runtime.compilation_cache import cache_compilations
 from jcxr.studies import table
 from jcxr.studies.design import Arm, Design, arms, divisions, limit_members, site_of
 from jcxr.studies.disturbances import USUAL, Disturbance
 from jcxr.studies.members import Member, Subject
-from jcxr.workflows import run_folder
+from jcxr.workflows.evaluate.selection import require_shared_split, require_unseen
 from jcxr.workflows.outcome import Outcome
-from jcxr.workflows.selection import require_shared_split, require_unseen
-from jcxr.workflows.setup import Setup, set_up
+from jcxr.workflows.train import run_folder
+from jcxr.workflows.train.setup import Setup, set_up
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def study(
     """Runs whatever is not done: of all the members, or of the one with the index `member`."""
     design.check()
     _check_folder(out)
-    runtime.cache_compilations()
+    cache_compilations()
     texts = () if design.robustness is None else design.robustness or USUAL.split(",")
     disturbances = [None, *dict.fromkeys(map(Disturbance.parse, texts))]
     version, notes = _split_version(out), list[str]()
@@ -113,7 +113,7 @@ def _members(design: Design, out: Path, split_version: int, notes: list[str]) ->
     """Every fault in the flags or the data is found here, before anything trains."""
     every = arms(design)
     subjects = {arm.label: _subject(arm, design) for arm in every}
-    cases, faults = sound_datasets(design.data), list[str]()
+    cases, faults = load_datasets(design.data), list[str]()
     setups = {label: each for label, each in subjects.items() if isinstance(each, Setup)}
     for setup in setups.values():
         setup.outputs(cases)

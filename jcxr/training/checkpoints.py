@@ -13,8 +13,8 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from jcxr import cluster
 from jcxr.errors import JcxrError
+from jcxr.runtime import cluster
 from jcxr.training.step import State
 
 logger = logging.getLogger(__name__)

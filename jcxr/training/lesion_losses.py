@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jcxr.imaging.structures import Structures
-from jcxr.models import collectives
+from jcxr.ops import collectives
 from jcxr.training import losses
-from jcxr.training.devices import AXIS
+from jcxr.training.data_parallel import AXIS
 
 # From the shares of all pixels that are hit, missed and falsely marked.
 Overlap = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]

@@ -11,8 +11,8 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 
-from jcxr import cluster
 from jcxr.io.files import write_text
+from jcxr.runtime import cluster
 
 Row = dict[str, float]
 

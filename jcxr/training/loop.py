@@ -11,11 +11,11 @@ import grain
 import jax
 import numpy as np
 
-from jcxr import cluster
 from jcxr.data.pipeline import prefetch
 from jcxr.errors import Interrupted, JcxrError
 from jcxr.models.network import Variables
-from jcxr.parallel import progress_bar
+from jcxr.runtime import cluster
+from jcxr.runtime.parallel import progress_bar
 from jcxr.training import interrupts
 from jcxr.training.checkpoints import Checkpoints, Progress
 from jcxr.training.logs import Log

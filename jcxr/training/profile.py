@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jax
 
-from jcxr import cluster
+from jcxr.runtime import cluster
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import numpy as np
 import optax
 from jax import lax
 
-from jcxr.inference import stacking
+from jcxr.methods import stacking
 from jcxr.models.network import Variables
 from jcxr.training.losses import cross_entropy
 

@@ -9,10 +9,10 @@ import optax
 from jax import lax
 
 from jcxr.data.batch import Batch
-from jcxr.models import collectives
 from jcxr.models.layers import Layers
 from jcxr.models.network import IMAGE, Network, Variables
-from jcxr.training.devices import AXIS, film_weights
+from jcxr.ops import collectives
+from jcxr.training.data_parallel import AXIS, film_weights
 from jcxr.training.task import Task
 
 

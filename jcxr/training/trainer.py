@@ -9,13 +9,13 @@ import jax
 import numpy as np
 import optax
 
-from jcxr import runtime
 from jcxr.data.batch import Batch
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network, Variables
-from jcxr.parallel import in_background
+from jcxr.runtime.allocator import return_freed_memory
+from jcxr.runtime.parallel import in_background
 from jcxr.training import step
-from jcxr.training.devices import Table, compute_dtype
+from jcxr.training.data_parallel import DataParallel, compute_dtype
 from jcxr.training.step import State
 from jcxr.training.task import Task
 
@@ -43,7 +43,7 @@ class Trainer:
         seed: int = 0,
     ) -> None:
         self.batch_size = batch_size
-        self.table = table = Table(devices, batch_size // parts)
+        self.table = table = DataParallel(devices, batch_size // parts)
         self.rows = [part * table.films + row for part in range(parts) for row in table.rows]
         self._task, self._optimiser, self._parts, self._seed = task, optimiser, parts, seed
         dtype = compute_dtype(precision, devices[0].platform)
@@ -111,7 +111,7 @@ class Trainer:
 
 def _compile(lowered: jax.stages.Lowered, options: dict[str, Any] | None) -> jax.stages.Compiled:
     compiled = lowered.compile(options)
-    runtime.return_freed_memory()
+    return_freed_memory()
     return compiled
 
 

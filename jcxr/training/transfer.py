@@ -4,11 +4,11 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jcxr.errors import InputError
-from jcxr.inference.model import Model
+from jcxr.model_files.contents import TrainedNetwork
 from jcxr.models.network import Network, Variables, is_head
 
 
-def check_fits(donor: Model, network: Network, size: int) -> None:
+def check_fits(donor: TrainedNetwork, network: Network, size: int) -> None:
     """Refuses a donor whose layers, the head aside, are not those of `network`."""
 
     def body(network: Network) -> dict:
@@ -25,7 +25,7 @@ def check_fits(donor: Model, network: Network, size: int) -> None:
         )
 
 
-def transfer(donor: Model, network: Network, fresh: Variables) -> Variables:
+def transfer(donor: TrainedNetwork, network: Network, fresh: Variables) -> Variables:
     """The donor's variables. Outputs that it lacks keep their `fresh` channels of the head."""
     given, theirs = flatten_dict(donor.variables), donor.network.outputs
     variables = {}

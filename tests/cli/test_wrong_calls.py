@@ -48,5 +48,5 @@ def test_one_line_names_the_cause_and_nothing_is_written(
 
 
 def test_help_and_check_do_not_import_jax():
-    code = "import sys, jcxr.cli, jcxr.workflows.check; print('jax' in sys.modules)"
+    code = "import sys, jcxr.cli, jcxr.workflows.datasets.check; print('jax' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

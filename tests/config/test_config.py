@@ -4,7 +4,7 @@ from jcxr import InputError
 from jcxr.config import load
 from jcxr.config.files import shipped, split_spec
 from jcxr.config.values import flatten, resolve
-from jcxr.workflows.recipe import make_plan
+from jcxr.workflows.train.recipe import make_plan
 
 
 @pytest.mark.parametrize("name", shipped())

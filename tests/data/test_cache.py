@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jcxr.data import cache, records
+from jcxr.data import cache, examples
 from jcxr.data.folder import list_datasets
 from jcxr.imaging.structures import Structures
 from tests.support import box, make_dataset, picture, save
@@ -11,7 +11,7 @@ WANTED = Structures(("lungs", "heart"))
 
 def store_in(folder, wanted=WANTED):
     def make(case):
-        return records.make_record(case, lambda film: (np.s_[:, :], film.pixels), wanted)
+        return examples.make_example(case, lambda film: (np.s_[:, :], film.pixels), wanted)
 
     return cache.Cache(folder, make, wanted)
 
@@ -23,7 +23,7 @@ def case(tmp_path):
 
 def test_a_case_is_decoded_once(case, tmp_path, monkeypatch):
     identity = store_in(tmp_path).add(case)
-    monkeypatch.delattr(records, "inspect")
+    monkeypatch.delattr(examples, "inspect")
     later = store_in(tmp_path)
     assert later.add(case).film == identity.film
     image, masks = later.get(case)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.forms import write_dicom
-from jcxr.data.folder import list_datasets, sound_datasets
+from jcxr.data.folder import list_datasets, load_datasets
 from jcxr.data.patients import patient_notes
 from tests.support import make_dataset, picture
 
@@ -20,7 +20,7 @@ def dicom_set(folder, headers, table=None):
 
 def people(*folders):
     """Numbers each film's patient, in order of first sight."""
-    persons = [case.person for case in sound_datasets(folders)]
+    persons = [case.person for case in load_datasets(folders)]
     return [list(dict.fromkeys(persons)).index(person) for person in persons]
 
 
@@ -45,13 +45,13 @@ def test_a_dicom_patient_is_the_same_in_every_folder_but_not_under_another_issue
 )
 def test_an_anonymisers_placeholder_names_nobody(headers, tmp_path):
     assert people(dicom_set(tmp_path, headers)) == list(range(len(headers)))
-    assert "each film counts as its own patient" in patient_notes(sound_datasets([tmp_path]))[0]
+    assert "each film counts as its own patient" in patient_notes(load_datasets([tmp_path]))[0]
 
 
 def test_the_table_comes_first_and_headers_fill_its_gaps(tmp_path):
     table = "id,patient\nf00,ann\nf01,ann\nf02,\nf03,bob\nf04,\n"
     assert people(dicom_set(tmp_path, ["1", "2", "3", "3", "4"], table)) == [0, 0, 1, 1, 2]
-    assert not patient_notes(sound_datasets([tmp_path]))
+    assert not patient_notes(load_datasets([tmp_path]))
 
 
 @pytest.mark.parametrize(

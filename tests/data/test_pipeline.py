@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from jcxr.data import pipeline
-from jcxr.data.batch import as_example
-from jcxr.data.records import Record
+from jcxr.data.batch import stack_masks
+from jcxr.data.examples import Example
 from jcxr.imaging.structures import Structures
 
 SIDES = Structures(("left_lung", "right_lung", "heart"))
@@ -13,7 +13,7 @@ MASK = np.ones((1, 3), np.uint8)
 
 
 def fetch(number):
-    return Record(np.full((1, 3), number, np.float32), {"heart": MASK})
+    return Example(np.full((1, 3), number, np.float32), {"heart": MASK})
 
 
 class Tag:
@@ -56,7 +56,7 @@ def test_ordered_batches_drop_no_case_and_count_none_twice():
 
 def test_a_union_supervises_only_where_a_side_is_unlabelled():
     def labelled(*names):
-        return as_example(Record(MASK, dict.fromkeys(names, MASK)), SIDES).labelled.tolist()
+        return stack_masks(Example(MASK, dict.fromkeys(names, MASK)), SIDES).labelled.tolist()
 
     assert labelled("lungs") == [False, False, False, True]
     assert labelled("lungs", "left_lung") == [True, False, False, True]

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from jcxr.data.folder import sound_datasets
-from jcxr.workflows.inputs import find_inputs, listed_views
+from jcxr.data.folder import load_datasets
+from jcxr.workflows.predict.inputs import find_inputs, listed_views
 from tests.support import picture, rows_of, save
 
 NIH = """\
@@ -53,7 +53,7 @@ def test_every_command_finds_the_same_patients_splits_and_views(table, films, sp
     for index, name in enumerate(films):
         save(tmp_path / f"images/{name}.jpg", picture(index))
     (tmp_path / "cases.csv").write_text(table)
-    cases = sound_datasets([tmp_path])
+    cases = load_datasets([tmp_path])
     assert [(case.view, case.split) for case in cases] == list(
         zip(["PA", "AP", "PA"], splits, strict=True)
     )
@@ -106,5 +106,5 @@ def test_an_import_keeps_the_table_of_its_films(tmp_path, jcxr_cli):
     (tmp_path / "source/cases.csv").write_text(NIH)
     call = "import", "labelmap", tmp_path / "source", tmp_path / "new", "--labels=255=nodule"
     assert jcxr_cli(*call).status == 0
-    cases = sound_datasets([tmp_path / "new"])
+    cases = load_datasets([tmp_path / "new"])
     assert [(case.patient, case.view) for case in cases] == [("1", "AP"), ("2", "PA")]

@@ -1,7 +1,7 @@
 import numpy as np
 
 from jcxr.imaging.borders import inside_borders
-from jcxr.imaging.preprocessing import Preprocessing, undo_mask
+from jcxr.imaging.preprocessing import Preprocessing, mask_to_film_grid
 
 FILM = np.random.default_rng(0).uniform(0.3, 0.6, (100, 120)).astype(np.float32)
 
@@ -13,7 +13,7 @@ def test_a_white_frame_round_a_black_one_with_a_marker():
     preprocessing = Preprocessing(32, 0.5, trim_borders=True)
     images = [preprocessing.image(x, preprocessing.region(x)) for x in (FILM, framed)]
     np.testing.assert_array_equal(*images)
-    back = undo_mask(np.ones((32, 32), np.float32), inside_borders(framed), framed.shape)
+    back = mask_to_film_grid(np.ones((32, 32), np.float32), inside_borders(framed), framed.shape)
     assert back[11:111, 18:138].all()
     assert back.sum() == FILM.size
 

@@ -3,9 +3,9 @@ import pytest
 
 from jcxr.imaging import geometry
 from jcxr.imaging.contrast import stretch
-from jcxr.imaging.morphology import without_specks
-from jcxr.imaging.preprocessing import Preprocessing, undo
-from jcxr.imaging.structures import Structures, canonical, mirrored, with_unions
+from jcxr.imaging.morphology import remove_small_components
+from jcxr.imaging.preprocessing import Preprocessing, to_film_grid
+from jcxr.imaging.structures import Structures, canonical_name, mirror_name, with_unions
 from tests.support import box, chest, picture
 
 
@@ -15,7 +15,7 @@ def test_a_mask_comes_back_to_its_place_on_the_film(shape):
     mask = (x - 0.35) ** 2 + (y - 0.6) ** 2 < 0.06
     preprocessing = Preprocessing(128)
     region = preprocessing.region(mask)
-    back = undo(geometry.coverage(mask, (128, 128)) / np.float32(255), region, shape) > 0.5
+    back = to_film_grid(geometry.coverage(mask, (128, 128)) / np.float32(255), region, shape) > 0.5
     assert (back != mask).sum() < 0.005 * mask.sum()
     np.testing.assert_allclose(np.argwhere(back).mean(0), np.argwhere(mask).mean(0), atol=0.1)
 
@@ -33,12 +33,12 @@ def test_stretch():
 
 def test_specks_go_and_a_small_second_lung_stays():
     lungs = box(0, 20, 0, 10) | box(0, 5, 20, 26)
-    assert (without_specks(lungs | box(29, 31, 29, 31)) == lungs).all()
+    assert (remove_small_components(lungs | box(29, 31, 29, 31)) == lungs).all()
 
 
 def test_names():
-    assert canonical(" Left Lung") == canonical("left-lung") == "left_lung"
-    assert [mirrored(n) for n in ("left_lung", "right_rib_3", "heart", "left")] == [
+    assert canonical_name(" Left Lung") == canonical_name("left-lung") == "left_lung"
+    assert [mirror_name(n) for n in ("left_lung", "right_rib_3", "heart", "left")] == [
         "right_lung",
         "left_rib_3",
         "heart",

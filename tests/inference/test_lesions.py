@@ -7,16 +7,16 @@ from scipy import ndimage
 from jcxr import Film
 from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
-from jcxr.inference import stacking
-from jcxr.inference.chain import Chain, Chest, lungs_of
-from jcxr.inference.ensemble import EnsembleSegmenter
+from jcxr.inference.preprocessor import LungPrediction, Preprocessor, lungs_of
 from jcxr.inference.segmenter import Segmenter
+from jcxr.methods import stacking
+from jcxr.methods.ensemble import EnsembleSegmenter
 from jcxr.training.stacking import fit
 from tests.support import box
 
 SHAPE = (128, 128)
 LUNGS = box(32, 96, 32, 56, SHAPE) | box(32, 96, 72, 96, SHAPE)
-SOUND = Chest(lungs_of({"lungs": LUNGS}), False, (), (), 0.9)
+SOUND = LungPrediction(lungs_of({"lungs": LUNGS}), False, (), (), 0.9)
 SPOT, SLIVER = box(36, 48, 36, 48, SHAPE), box(60, 90, 80, 82, SHAPE)
 
 
@@ -27,7 +27,9 @@ class Bright(Segmenter):
 
     def __init__(self, chest=SOUND, opening=0, steps="R", size=64, margin=0):
         self.opening = opening
-        self.chain = Chain(Preprocessing(size, steps=steps, margin=margin), lambda scene: chest)
+        self.chain = Preprocessor(
+            Preprocessing(size, steps=steps, margin=margin), lambda scene: chest
+        )
 
     def infer(self, scene, pose):
         return pose.of(self.view(scene).image)[None]
@@ -64,7 +66,9 @@ def test_a_negative_is_inverted_on_the_lung_models_word():
 
 def test_without_sound_lungs_the_whole_film_is_searched_and_flagged():
     corner = box(0, 10, 0, 10, SHAPE)
-    result = Bright(Chest({}, False, ("No lungs.",), (), 0.0)).predict(Film(np.float32(corner)))
+    result = Bright(LungPrediction({}, False, ("No lungs.",), (), 0.0)).predict(
+        Film(np.float32(corner))
+    )
     assert result.masks["lesion"][:8, :8].all()
     assert (result.flags, result.lesions["lesion"].shares) == (("No lungs.",), {})
 

@@ -7,11 +7,11 @@ import pytest
 from jcxr import Film
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
-from jcxr.inference import cautions
-from jcxr.inference.chain import Chain
-from jcxr.inference.neural import average_flips, average_shifts
+from jcxr.inference import flags
+from jcxr.inference.network_segmenter import average_flips, average_shifts
+from jcxr.inference.preprocessor import Preprocessor
 from jcxr.inference.quality import Quality
-from jcxr.inference.segmenter import Pose, Segmenter
+from jcxr.inference.segmenter import Orientation, Segmenter
 from jcxr.models.network import Network
 from tests.support import box, chest, picture
 
@@ -21,11 +21,11 @@ SPECK = box(30, 31, 30, 31)
 
 @pytest.fixture(autouse=True)
 def _films_may_be_small(monkeypatch):
-    monkeypatch.setattr(cautions, "LEAST_SIDE", 32)
+    monkeypatch.setattr(flags, "LEAST_SIDE", 32)
 
 
 class Given(Segmenter):
-    chain = Chain(Preprocessing(32))
+    chain = Preprocessor(Preprocessing(32))
 
     def __init__(self, masks):
         self.masks, self.structures = masks, tuple(masks)
@@ -105,7 +105,7 @@ def test_sides_swap_only_if_header_and_heart_agree(heart, mirrored, swapped, not
     [(0.64, 0.82, False), (0.1, 0.82, True), (0.64, 0.9, True)],
 )
 def test_only_a_clear_gain_makes_a_film_a_negative(as_given, inverted, negative):
-    scores = {Pose(): as_given, Pose(negative=True): inverted}
+    scores = {Orientation(): as_given, Orientation(negative=True): inverted}
     segmenter = SimpleNamespace(
         poses=lambda scene: list(scores),
         _look=lambda scene, image, pose: SimpleNamespace(

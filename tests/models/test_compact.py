@@ -8,7 +8,7 @@ from jcxr.imaging.structures import Structures
 from jcxr.models import network
 from jcxr.models.compact import Compact, sharpen
 from jcxr.models.network import Network
-from jcxr.models.resampling import fold, unfold
+from jcxr.ops.resampling import fold, unfold
 
 NETWORK = Network("compact", {"width": 16}, Structures(("lungs", "heart")), "sigmoid")
 

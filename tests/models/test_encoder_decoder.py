@@ -9,10 +9,10 @@ import pytest
 from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
-from jcxr.inference.model import Inference, Model
-from jcxr.inference.model_file import read_model, to_bytes
-from jcxr.inference.neural import compile_forward
-from jcxr.inference.onnx.export import to_onnx
+from jcxr.inference.network_segmenter import compile_forward
+from jcxr.model_files.contents import PredictOptions, TrainedNetwork
+from jcxr.model_files.onnx.export import to_onnx
+from jcxr.model_files.serialization import read_model, to_bytes
 from jcxr.models.decoders import DECODERS
 from jcxr.models.encoders import ENCODERS
 from jcxr.models.layers import Layers
@@ -99,8 +99,13 @@ def test_every_weight_gets_the_gradient_that_a_small_step_shows(parts):
 )
 def test_a_model_file_and_onnx_give_the_same(parts, tmp_path):
     network, films = build(*parts), chest_batch(40).image[..., 0]
-    model = Model(
-        network, awake(network, 40), Preprocessing(40), Inference(False, True), True, SplitRule()
+    model = TrainedNetwork(
+        network,
+        awake(network, 40),
+        Preprocessing(40),
+        PredictOptions(False, True),
+        True,
+        SplitRule(),
     )
     (tmp_path / "m").write_bytes(to_bytes(model))
     forward = compile_forward(read_model(tmp_path / "m"))

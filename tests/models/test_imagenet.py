@@ -8,7 +8,7 @@ from flax.traverse_util import flatten_dict
 
 from jcxr import InputError
 from jcxr.imaging.structures import Structures
-from jcxr.inference.model_file import read_model
+from jcxr.model_files.serialization import read_model
 from jcxr.models.encoders import ENCODERS, imagenet
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network

@@ -13,9 +13,9 @@ import jcxr
 from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
-from jcxr.inference.model import Inference, Model
-from jcxr.inference.neural import forward
-from jcxr.inference.onnx.export import to_onnx
+from jcxr.inference.network_segmenter import forward
+from jcxr.model_files.contents import PredictOptions, TrainedNetwork
+from jcxr.model_files.onnx.export import to_onnx
 from jcxr.models import catalogue
 from jcxr.models.network import Network
 from tests.support import rows_of
@@ -94,8 +94,8 @@ def test_flaxs_usual_layers_export():
     catalogue._added["usual"] = Usual, "0"
     network = Network("usual", {}, Structures(("heart",)), "sigmoid")
     variables = jax.device_get(network.initial_variables(0, 16))
-    model = Model(
-        network, variables, Preprocessing(16, 0), Inference(False, False), False, SplitRule()
+    model = TrainedNetwork(
+        network, variables, Preprocessing(16, 0), PredictOptions(False, False), False, SplitRule()
     )
     films = np.random.default_rng(0).random((3, 1, 16, 16), np.float32)
     (theirs,) = onnxruntime.InferenceSession(to_onnx(model)).run(None, {"image": films})

@@ -4,9 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jcxr.models import convolution
 from jcxr.models.layers import Layers
 from jcxr.models.xraynet import XRayNet
+from jcxr.ops import convolution
 
 # Tables A1 and A2: the side and channels of each layer's output, and its parameters.
 TABLES = {

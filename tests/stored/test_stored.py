@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import jcxr
-from jcxr.inference.model_file import read_model, to_bytes
 from jcxr.io import formats
+from jcxr.model_files.serialization import read_model, to_bytes
 from tests.support import box, rows_of, save, summary_of
 
 STORED = Path(__file__).parent

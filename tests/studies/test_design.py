@@ -5,7 +5,7 @@ import pytest
 
 from jcxr import InputError
 from jcxr.data.case import Case, SplitRule
-from jcxr.data.survey import Identity
+from jcxr.data.survey import Fingerprint
 from jcxr.io.film import Film
 from jcxr.studies.design import Design, arms, divisions
 from jcxr.studies.disturbances import Disturbance
@@ -49,7 +49,7 @@ def cases_of(count, **facts):
     thumbnails = np.random.default_rng(0).random((count, 256))
     thumbnails[-1] = thumbnails[0]
     cases = [Case(f"c{i}", "set", "", {}, f"p{i // 2}", **facts) for i in range(count)]
-    return cases, {c.id: Identity("", "", t) for c, t in zip(cases, thumbnails, strict=True)}
+    return cases, {c.id: Fingerprint("", "", t) for c, t in zip(cases, thumbnails, strict=True)}
 
 
 @pytest.mark.parametrize("count", [2, 5])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jcxr.data.phantoms.dataset import write_phantoms
-from jcxr.inference.model_file import read_model
+from jcxr.model_files.serialization import read_model
 from tests.support import TINY, rows_of, summary_of
 
 SHORT = [*TINY, "--config.train.steps=30", "--config.train.validation_films=0"]

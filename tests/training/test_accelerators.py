@@ -8,7 +8,7 @@ import pytest
 from jcxr import config as configs
 from jcxr.config.files import shipped
 from jcxr.imaging.structures import TARGET, Structures
-from jcxr.workflows import recipe
+from jcxr.workflows.train import recipe
 from tests.support import chest_batch
 
 SPECS = [

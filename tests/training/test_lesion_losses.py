@@ -5,7 +5,7 @@ import pytest
 from jcxr.data.batch import Batch
 from jcxr.imaging.structures import Structures
 from jcxr.models.network import Network
-from jcxr.training.devices import AXIS
+from jcxr.training.data_parallel import AXIS
 from jcxr.training.task import LOSSES, make_task
 
 # Two films of two pixels. The lesion's probabilities are 0.8, 0.4, 0.1 and 0.3.

@@ -8,7 +8,7 @@ from jcxr.data.batch import Batch
 from jcxr.imaging.structures import Structures
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network
-from jcxr.training import devices, task
+from jcxr.training import data_parallel, task
 from jcxr.training.trainer import Trainer
 from tests.support import box
 
@@ -106,9 +106,11 @@ def test_accumulation_takes_the_mean_gradient_of_its_parts(variables, batch):
 
 
 def test_bfloat16_keeps_float32_state_and_nearly_the_same_loss(variables, batch):
-    assert devices.compute_dtype("auto", "cpu") == jnp.float32
+    assert data_parallel.compute_dtype("auto", "cpu") == jnp.float32
     assert (
-        devices.compute_dtype("auto", "gpu") == devices.compute_dtype("auto", "tpu") == jnp.bfloat16
+        data_parallel.compute_dtype("auto", "gpu")
+        == data_parallel.compute_dtype("auto", "tpu")
+        == jnp.bfloat16
     )
     state, metrics = trained(variables, batch, 1, precision="bfloat16")
     assert {leaf.dtype for leaf in jax.tree.leaves(state)} == {np.dtype("float32")}
@@ -118,4 +120,4 @@ def test_bfloat16_keeps_float32_state_and_nearly_the_same_loss(variables, batch)
 
 @pytest.mark.parametrize(("size", "count"), [(8, 4), (6, 3), (17, 4), (5, 3), (1, 1)])
 def test_no_device_is_used_that_would_not_shorten_the_step(size, count):
-    assert len(devices.choose(size)) == count
+    assert len(data_parallel.choose(size)) == count

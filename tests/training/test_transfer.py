@@ -6,7 +6,7 @@ import pytest
 
 from jcxr import InputError
 from jcxr.imaging.structures import Structures
-from jcxr.inference.model_file import read_model
+from jcxr.model_files.serialization import read_model
 from jcxr.models.network import Network
 from jcxr.training.transfer import check_fits, transfer
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from jcxr.data.importers import regions
 from jcxr.data.importers.documents import check_annotated_size, locate, read_json, understanding
-from jcxr.data.importers.items import Annotation, Drawn, Listing, Request, Shape
+from jcxr.data.importers.items import Annotation, Drawn, ImportRequest, Listing, Shape
 from jcxr.data.importers.labels import Labels, label_text
 from jcxr.errors import InputError
 
@@ -19,7 +19,7 @@ _KIND = "COCO annotations"
 _MOST_BITS = 35  # Of one compressed run length.
 
 
-def coco(request: Request) -> Listing:
+def coco(request: ImportRequest) -> Listing:
     """Lists the films of one COCO file."""
     path, films = locate(request, ".json")
     listing, labels = Listing(), Labels(request.labels)

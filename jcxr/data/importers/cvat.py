@@ -11,7 +11,7 @@ import numpy as np
 
 from jcxr.data.importers import regions
 from jcxr.data.importers.documents import check_annotated_size, locate, understanding
-from jcxr.data.importers.items import Annotation, Drawn, Listing, Request, Shape
+from jcxr.data.importers.items import Annotation, Drawn, ImportRequest, Listing, Shape
 from jcxr.data.importers.labels import Labels
 from jcxr.errors import InputError
 from jcxr.io.film import MAX_PIXELS
@@ -19,7 +19,7 @@ from jcxr.io.film import MAX_PIXELS
 _KIND = "CVAT annotations"
 
 
-def cvat(request: Request) -> Listing:
+def cvat(request: ImportRequest) -> Listing:
     """Lists the films of one task, job or project."""
     path, films = locate(request, ".xml")
     listing, labels = Listing(), Labels(request.labels)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jcxr.data.importers.films import Films
-from jcxr.data.importers.items import Drawn, Item, Listing, Request, Shape
+from jcxr.data.importers.items import Drawn, ImportRequest, Item, Listing, Shape
 from jcxr.errors import InputError
-from jcxr.imaging.structures import canonical
+from jcxr.imaging.structures import canonical_name
 from jcxr.io.dicom.facts import text_of
 from jcxr.io.dicom.reader import opened
 from jcxr.io.dicom.segments import Reference, read_segments, referenced_films
@@ -24,7 +24,7 @@ _KEYS = (
 )
 
 
-def dicom_seg(request: Request) -> Listing:
+def dicom_seg(request: ImportRequest) -> Listing:
     """Lists each film that a segmentation is of. A segmentation with no one film is a failure."""
     listing, references = Listing(), dict[Path, list[Reference]]()
     for path in Films(request.source).paths:
@@ -124,6 +124,6 @@ def _draw(segmentations: Sequence[tuple[Path, str]], film: Path, shape: Shape) -
     owners: dict[str, Path] = {}
     for path, instance in segmentations:
         for label, mask in read_segments(str(path), instance, str(film)):
-            if (owner := owners.setdefault(canonical(label), path)) != path:
+            if (owner := owners.setdefault(canonical_name(label), path)) != path:
                 raise InputError(f"{owner} and {path} both hold one structure. Remove one.")
             yield label, mask

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jcxr.data.importers.films import Films
-from jcxr.data.importers.items import Request, Shape
+from jcxr.data.importers.items import ImportRequest, Shape
 from jcxr.errors import InputError
 
 
@@ -22,7 +22,7 @@ def find_documents(folder: Path, extension: str) -> list[Path]:
     ]
 
 
-def locate(request: Request, extension: str) -> tuple[Path, Films]:
+def locate(request: ImportRequest, extension: str) -> tuple[Path, Films]:
     """Finds a source's one file of annotations, and the films that it is of."""
     path = request.source
     if not path.exists():
@@ -36,7 +36,7 @@ def locate(request: Request, extension: str) -> tuple[Path, Films]:
     return path, films_near(request)
 
 
-def films_near(request: Request) -> Films:
+def films_near(request: ImportRequest) -> Films:
     """Lists the films in `--images`, or else in or beside the source's own folder."""
     folder = request.source if request.source.is_dir() else request.source.parent
     beside = [p for p in (folder / "images", folder.absolute().parent / "images") if p.is_dir()]

@@ -17,7 +17,7 @@ Drawn = Iterable[tuple[str, np.ndarray]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class ImportRequest:
     """The flags of `jcxr import`.
 
     Attributes:

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from jcxr.data.importers.films import Films, NoFilm, stem
-from jcxr.data.importers.items import Drawn, Item, Listing, Request
+from jcxr.data.importers.items import Drawn, ImportRequest, Item, Listing
 from jcxr.data.importers.label_files import LabelledFilm, is_nrrd
 from jcxr.data.importers.labels import ANY, Labels
 from jcxr.errors import InputError
-from jcxr.imaging.structures import canonical
+from jcxr.imaging.structures import canonical_name
 from jcxr.io import nrrd
 from jcxr.io.files import find_pictures, require_folder
 from jcxr.io.masks import COLOUR
@@ -28,7 +28,7 @@ _NAMELESS = re.compile(f"{_MASK_WORD}([-_. ]{_MASK_WORD})?", re.IGNORECASE)
 _MOST_LABELS = 32
 
 
-def labelmap(request: Request) -> Listing:
+def labelmap(request: ImportRequest) -> Listing:
     """Lists the masks in `labels/` or `masks/` beside `images/`, or else all of the source."""
     require_folder(request.source)
     named = [p for p in sorted(request.source.iterdir()) if p.name.lower() in _MASK_FOLDERS]
@@ -48,14 +48,14 @@ def labelmap(request: Request) -> Listing:
     return _list(request, root, [root / name for name in find_pictures(root)])
 
 
-def volumes(request: Request) -> Listing:
+def volumes(request: ImportRequest) -> Listing:
     """Lists the NIfTI and NRRD label maps in a folder, 3D Slicer's segmentations among them."""
     require_folder(request.source)
     names = [name for name in find_pictures(request.source) if is_volume(name)]
     return _list(request, request.source, [request.source / name for name in names])
 
 
-def _list(request: Request, root: Path, files: Sequence[Path]) -> Listing:
+def _list(request: ImportRequest, root: Path, files: Sequence[Path]) -> Listing:
     """Matches with their films those of `files`, below `root`, that are not films themselves."""
     images = request.source / "images"
     folder = request.images or (images if images.is_dir() else request.source)
@@ -146,7 +146,7 @@ def _segment_labels(masks: Collection[Path], labels: Labels) -> set[str]:
 def _label_of(segment: Segment, labels: Labels) -> str:
     """Gives a segment's name, or its value in the first layer if `--labels` mentions only that."""
     by_number = segment.layer == 0 and str(segment.value) in labels.renamed
-    is_renamed = canonical(segment.name) in labels.renamed
+    is_renamed = canonical_name(segment.name) in labels.renamed
     return str(segment.value) if by_number and not is_renamed else segment.name
 
 

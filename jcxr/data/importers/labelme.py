@@ -21,10 +21,10 @@ from jcxr.data.importers.documents import (
     understanding,
 )
 from jcxr.data.importers.films import Films, NoFilm
-from jcxr.data.importers.items import Drawn, Item, Listing, Request, Shape
+from jcxr.data.importers.items import Drawn, ImportRequest, Item, Listing, Shape
 from jcxr.data.importers.labels import Labels, label_text
 from jcxr.errors import InputError
-from jcxr.imaging.likeness import correlation
+from jcxr.imaging.similarity import correlation
 from jcxr.io import raster
 from jcxr.io.film import check_extent
 from jcxr.io.reader import read
@@ -45,7 +45,7 @@ class _Document(NamedTuple):
     flags: list[str]
 
 
-def labelme(request: Request) -> Listing:
+def labelme(request: ImportRequest) -> Listing:
     """Lists the films of a folder of JSON files, or of one file."""
     if not request.source.exists():
         raise InputError(f"There is no folder {request.source}. Check the path.")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from jcxr.errors import InputError
-from jcxr.imaging.structures import canonical
+from jcxr.imaging.structures import canonical_name
 
 ANY = "*"
 DROPPED = "background"
@@ -30,7 +30,7 @@ class Labels:
     def __init__(self, pairs: Sequence[str]) -> None:
         self.renamed: dict[str, str] = {}
         for pair in pairs:
-            old, _, new = map(canonical, pair.rpartition("="))
+            old, _, new = map(canonical_name, pair.rpartition("="))
             if not old or not new:
                 raise InputError(f"--labels cannot read {pair!r}. Write OLD=NEW, as in 1=heart.")
             if self.renamed.setdefault(old, new) != new:
@@ -38,14 +38,14 @@ class Labels:
 
     def is_background(self, label: str) -> bool:
         """Tells whether the source itself calls `label` background, and no pair renames it."""
-        label = canonical(label)
+        label = canonical_name(label)
         return _SYNONYMS.get(label, label) == DROPPED == self.renamed.get(label, DROPPED)
 
     def structure(self, label: str) -> str | None:
         """Names the structure that `label` stands for, or gives None for the background."""
         if self.is_background(label):
             return None
-        label = canonical(label)
+        label = canonical_name(label)
         name = self.renamed.get(label, self.renamed.get(ANY))
         if name is None and re.fullmatch(r"-?\d*|#[0-9a-f]{6}", label):
             what = f"The label {label}" if label else "A region"
@@ -62,7 +62,7 @@ class Labels:
         A tag says that the film shows its label somewhere. With no such region `drawn`, that
         structure is unlabelled, and not absent.
         """
-        tagged = {canonical(tag) for tag in tags} & {canonical(label) for label in used}
+        tagged = {canonical_name(tag) for tag in tags} & {canonical_name(label) for label in used}
         unplaced = {self._named(tag) for tag in tagged} - {self._named(label) for label in drawn}
         return sorted(label for label in used if self._named(label) not in unplaced)
 

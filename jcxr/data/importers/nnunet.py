@@ -8,7 +8,7 @@ import numpy as np
 
 from jcxr.data.importers.documents import read_json
 from jcxr.data.importers.films import stem
-from jcxr.data.importers.items import Drawn, Item, Listing, Request
+from jcxr.data.importers.items import Drawn, ImportRequest, Item, Listing
 from jcxr.data.importers.label_files import LabelledFilm
 from jcxr.data.importers.labels import Labels
 from jcxr.errors import InputError
@@ -16,7 +16,7 @@ from jcxr.io.files import find_pictures
 from jcxr.io.volume import Segment
 
 
-def nnunet(request: Request) -> Listing:
+def nnunet(request: ImportRequest) -> Listing:
     """Lists the training cases, and the test cases if they have labels."""
     path = request.source / "dataset.json"
     values = _read_values(path)

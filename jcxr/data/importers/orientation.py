@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jcxr.errors import InputError
-from jcxr.imaging import likeness
+from jcxr.imaging import similarity
 from jcxr.imaging.structures import ANATOMY, Masks
 from jcxr.imaging.upright import LUNGS, turned_mask
 from jcxr.io.reader import is_dicom
@@ -45,7 +45,7 @@ _ALL = [Orientation(*flags) for flags in itertools.product((True, False), repeat
 _ADVICE = "Give --orientation top-down (ITK), bottom-up (dcm2niix), rows-first (NumPy) or header."
 
 _RIGHT, _FRONT, _HEAD = np.eye(3)
-# Scores are in the units of `likeness.edge_agreement`.
+# Scores are in the units of `similarity.edge_agreement`.
 _BEYOND_CHANCE = 7  # No misplaced mask reaches this.
 _MARGIN = 2  # By which one orientation must beat another, to rule it out or cast doubt on it.
 _MARGIN_OVER_PRESUMED = 4
@@ -163,9 +163,9 @@ def has_same_grid(first: Volume, second: Volume) -> bool:
 
 def of_twin(path: Path, twin: Volume, pixels: np.ndarray) -> Orientation:
     """Finds how a film's volume is stored, by comparing it with the film's `pixels`."""
-    plane, film = likeness.shrink(twin.layers[0]), likeness.shrink(pixels)
+    plane, film = similarity.shrink(twin.layers[0]), similarity.shrink(pixels)
     scores = {
-        turn: abs(likeness.correlation(turn.apply(plane), film))
+        turn: abs(similarity.correlation(turn.apply(plane), film))
         for turn in _ALL
         if turn.shape(twin.shape) == pixels.shape
     }
@@ -187,8 +187,8 @@ def of_mask(
         return reading.presumed or TOP_DOWN  # It is refused for its size.
     if len(fitting) > 1 and all(_look_alike(mask, fitting) for mask in masks.values()):
         return fitting[0]
-    film = likeness.shrink(pixels)
-    small = {name: likeness.shrink(mask) for name, mask in masks.items() if mask.any()}
+    film = similarity.shrink(pixels)
+    small = {name: similarity.shrink(mask) for name, mask in masks.items() if mask.any()}
 
     @functools.cache
     def score(turn: Orientation) -> float:
@@ -209,8 +209,8 @@ def of_film(path: Path, volume: Volume, masks: Masks) -> Orientation:
     reading = read_header(volume, FilmGeometry())
     if ROWS_FIRST in reading.possible and reading.presumed == TOP_DOWN:
         reading = Reading(reading.possible)  # There is no picture whose shape would tell.
-    plane, chest = likeness.shrink(volume.layers[0]), _typical_chest()
-    alike = {turn: likeness.outline_correlation(turn.apply(plane), chest) for turn in _ALL}
+    plane, chest = similarity.shrink(volume.layers[0]), _typical_chest()
+    alike = {turn: similarity.outline_correlation(turn.apply(plane), chest) for turn in _ALL}
     weight = _CHEST_WEIGHT if max(alike.values()) > _LIKE_A_CHEST else 0
     turn = _choose(path, reading, masks, lambda turn: weight * alike[turn])
     if (
@@ -257,7 +257,7 @@ def _look_alike(mask: np.ndarray, turns: Sequence[Orientation]) -> bool:
 
 def _fit(film: np.ndarray, masks: Masks) -> float:
     """Scores how well `masks` lie on a film. Lesions count only if they fit beyond chance."""
-    scores = {name: likeness.edge_agreement(film, mask) for name, mask in masks.items()}
+    scores = {name: similarity.edge_agreement(film, mask) for name, mask in masks.items()}
     telling = [s for name, s in scores.items() if name in (*ANATOMY, *LUNGS) or s > _BEYOND_CHANCE]
     score = max(telling, default=0)
     if "heart" in masks:  # Little of its outline shows, but it lies low on the film.

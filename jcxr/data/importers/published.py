@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from jcxr.data.importers.items import Drawn, Item, Listing, Request, Shape
+from jcxr.data.importers.items import Drawn, ImportRequest, Item, Listing, Shape
 from jcxr.errors import InputError
 from jcxr.imaging.geometry import coverage
-from jcxr.imaging.structures import canonical
+from jcxr.imaging.structures import canonical_name
 from jcxr.io.files import find_pictures, picture_id, require_folder
 from jcxr.io.masks import read_mask
 from jcxr.io.tables import read_table
@@ -18,7 +18,7 @@ from jcxr.io.tables import read_table
 _SCR = ("left_lung", "right_lung", "heart", "left_clavicle", "right_clavicle")
 
 
-def jsrt(request: Request) -> Listing:
+def jsrt(request: ImportRequest) -> Listing:
     """Odd numbers are fold 1, as in SCR and the X-RayNet paper."""
 
     def columns(name: str) -> dict[str, object]:
@@ -33,17 +33,17 @@ def jsrt(request: Request) -> Listing:
     return _list(request, r"JPC[LN]N\d{3}", {name: name for name in _SCR}, columns)
 
 
-def montgomery(request: Request) -> Listing:
+def montgomery(request: ImportRequest) -> Listing:
     """Its folders are named by the picture's sides."""
     folders = {"leftmask": "right_lung", "rightmask": "left_lung"}
     return _list(request, r"MCUCXR_\d{4}_[01]", folders, _tuberculosis)
 
 
-def shenzhen(request: Request) -> Listing:
+def shenzhen(request: ImportRequest) -> Listing:
     return _list(request, r"CHNCXR_\d{4}_[01]", {"_mask": "lungs"}, _tuberculosis)
 
 
-def wingspan(request: Request) -> Listing:
+def wingspan(request: ImportRequest) -> Listing:
     """The repository's small copy, or else the full set, which has a folder for each patient."""
     require_folder(request.source)
     tables = sorted(request.source.rglob("ctr_ground_truth.csv"))
@@ -66,7 +66,7 @@ def _tuberculosis(name: str) -> dict[str, object]:
 
 
 def _list(
-    request: Request,
+    request: ImportRequest,
     pattern: str,
     structures: Mapping[str, str],
     columns: Callable[[str], Mapping[str, object]],
@@ -85,7 +85,7 @@ def _list(
         for file in sorted(find_pictures(root), key=lambda f: not f.lower().endswith(".img")):
             path = root / file
             name, ending = re.findall(r"(?s)^(.*?)(_mask)?$", picture_id(path.name))[0]
-            folder = canonical(path.absolute().parent.name)
+            folder = canonical_name(path.absolute().parent.name)
             if not re.fullmatch(pattern, name, re.IGNORECASE):
                 continue
             in_place = "mask" not in folder and film_folder in ("", folder)

@@ -11,10 +11,10 @@ import numpy as np
 from jcxr.data.importers import regions
 from jcxr.data.importers.documents import locate, read_json, understanding
 from jcxr.data.importers.films import Films
-from jcxr.data.importers.items import Annotation, Drawn, Listing, Request, Shape
+from jcxr.data.importers.items import Annotation, Drawn, ImportRequest, Listing, Shape
 from jcxr.data.importers.labels import Labels, label_text
 from jcxr.errors import InputError
-from jcxr.imaging.structures import canonical
+from jcxr.imaging.structures import canonical_name
 
 Fields = Mapping[str, Any]
 
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
     regions: list[Fields]
 
 
-def via(request: Request) -> Listing:
+def via(request: ImportRequest) -> Listing:
     """Lists the films of one VIA file."""
     path, films = locate(request, ".json")
     return list_entries(read_entries(path), films, Labels(request.labels))
@@ -76,7 +76,7 @@ def list_entries(entries: Sequence[Entry], films: Films, labels: Labels) -> List
 def _naming_key(attributes: Sequence[Fields], labels: Labels) -> str | None:
     """Finds the attribute whose values name regions; None where the attributes' own names do."""
     uses = collections.Counter(key for each in attributes for key in each)
-    if any(canonical(key) in labels.renamed for key in uses):
+    if any(canonical_name(key) in labels.renamed for key in uses):
         return None
     named = [key for key in uses for a in attributes if {*_labels_of(a, key)} & {*labels.renamed}]
     usual = [key for word in _NAMING_KEYS for key in uses if word in key.lower()]
@@ -92,7 +92,7 @@ def _naming_key(attributes: Sequence[Fields], labels: Labels) -> str | None:
 def _labels_of(attributes: Fields, key: str | None) -> list[str]:
     value = attributes if key is None else attributes.get(key, "")
     names = [k for k, v in value.items() if v is not False] if isinstance(value, dict) else [value]
-    return [canonical(label_text(name)) for name in names] or [""]
+    return [canonical_name(label_text(name)) for name in names] or [""]
 
 
 def _region(fields: Fields, shape: Shape) -> regions.Region:

@@ -8,7 +8,7 @@ from pathlib import Path
 from jcxr.data.importers import published, via
 from jcxr.data.importers.documents import find_documents
 from jcxr.data.importers.films import Films
-from jcxr.data.importers.items import Drawn, Item, Listing, Request, Shape
+from jcxr.data.importers.items import Drawn, ImportRequest, Item, Listing, Shape
 from jcxr.data.importers.labels import Labels
 from jcxr.errors import InputError
 from jcxr.io.formats import DATASET
@@ -25,12 +25,12 @@ _STRUCTURES = ("lesion", *dict.fromkeys(CLASSES.values()))
 _ALL_IN_ONE = "annotations_allinone_json.json"
 
 
-def yang(request: Request) -> Listing:
+def yang(request: ImportRequest) -> Listing:
     """A normal film is free of lesions. Another film that the outlines leave out is unlabelled."""
     folder = request.images or (
         request.source if request.source.is_dir() else request.source.parent
     )
-    films = published.shenzhen(Request(folder)).items
+    films = published.shenzhen(ImportRequest(folder)).items
     paths, notes = {film.image for film in films}, list[str]()
     entries = _read_entries(request.source, notes)
     listing = via.list_entries(entries, Films(folder, lambda path: path not in paths), Labels(()))

@@ -8,7 +8,7 @@ from jcxr.data.folder import new_dataset
 from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.io.masks import write_greys, write_mask
 from jcxr.io.tables import write_table
-from jcxr.parallel import map_films
+from jcxr.runtime.parallel import map_films
 
 _SPLITS = ("train", "test", "val", "train", "train", "test", "train", "train", "train", "train")
 

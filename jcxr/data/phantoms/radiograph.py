@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from jcxr.data.phantoms.anatomy import Chest, random_chest, random_lesions
 from jcxr.data.phantoms.shapes import Beam, Ellipsoid, Tube, union_length
-from jcxr.imaging.morphology import bounds, without_specks
+from jcxr.imaging.morphology import bounding_box, remove_small_components
 
 # Linear attenuation for each centimetre, near 70 keV. Bone's is what it adds to the tissue's.
 _TISSUE, _LUNG, _BONE = 0.19, 0.045, 0.3
@@ -53,7 +53,9 @@ def make_phantom(
         bones += 1.3 * _hollow(beam, [clavicle])
         masks[f"{side}_clavicle"] = beam.thickness([clavicle]) > 0
     image, bone_free = _expose([soft + _BONE * rng.uniform(0.85, 1.2) * bones, soft], beam, rng)
-    heart, chest_width = (box.stop - box.start for _, box in map(bounds, (masks["heart"], lungs)))
+    heart, chest_width = (
+        box.stop - box.start for _, box in map(bounding_box, (masks["heart"], lungs))
+    )
     return Phantom(image, bone_free, masks, float(heart / max(chest_width, 1)))
 
 
@@ -80,7 +82,7 @@ def _soft_tissue(
     attenuation = _TISSUE * tissue
     for side, cavity in chest.cavities.items():
         air = union_length([*solid, beam.chord(cavity)]) - organs
-        masks[f"{side}_lung"] = without_specks((air > 0) & (organs == 0))
+        masks[f"{side}_lung"] = remove_small_components((air > 0) & (organs == 0))
         vessels = beam.thickness(chest.vessels[side]) * np.clip(air / 8, 0, 1)
         attenuation -= (_TISSUE - _LUNG) * (air * (1 + 0.012 * grain / grain.std()) - 2 * vessels)
     return np.maximum(attenuation, 0), masks

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from jcxr.models.decoders.base import Decoder
 from jcxr.models.encoders.base import Pyramid
-from jcxr.models.resampling import enlarge
+from jcxr.ops.resampling import enlarge
 
 _DILATIONS = (6, 12, 18)
 

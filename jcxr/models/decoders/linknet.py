@@ -5,7 +5,7 @@ import jax
 
 from jcxr.models.decoders.base import Decoder
 from jcxr.models.encoders.base import Pyramid
-from jcxr.models.resampling import unfold_squares
+from jcxr.ops.resampling import unfold_squares
 
 
 class LinkNet(Decoder):

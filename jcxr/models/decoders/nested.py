@@ -9,7 +9,7 @@ from jcxr.imaging.geometry import bilinear_weights
 from jcxr.models.decoders.unet import UNet
 from jcxr.models.encoders.base import Pyramid
 from jcxr.models.layers import Layers
-from jcxr.models.resampling import separably
+from jcxr.ops.resampling import separably
 
 _GRIDS = (1, 2, 3, 6)
 

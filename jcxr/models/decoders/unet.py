@@ -6,7 +6,7 @@ import jax
 from jcxr.models.decoders.base import Decoder
 from jcxr.models.encoders.base import Pyramid
 from jcxr.models.layers import Layers
-from jcxr.models.resampling import double
+from jcxr.ops.resampling import double
 
 
 class AttentionGate(nn.Module):

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 
 from jcxr.models.encoders.base import Adjust, Encoder, Pyramid
 from jcxr.models.encoders.stem import Stem
-from jcxr.models.pooling import overlapping_max_pool
-from jcxr.models.resampling import halve
+from jcxr.ops.pooling import overlapping_max_pool
+from jcxr.ops.resampling import halve
 
 _GROWTH = 32
 

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 
 from jcxr.models.encoders.base import Adjust, Encoder, Pyramid
-from jcxr.models.pooling import max_pool
+from jcxr.ops.pooling import max_pool
 
 
 class Plain(Encoder):

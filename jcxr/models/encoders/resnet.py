@@ -7,7 +7,7 @@ import jax
 
 from jcxr.models.encoders.base import Adjust, Encoder, Pyramid
 from jcxr.models.encoders.stem import Stem
-from jcxr.models.pooling import overlapping_max_pool
+from jcxr.ops.pooling import overlapping_max_pool
 
 
 class ResNet(Encoder):

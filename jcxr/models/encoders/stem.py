@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jcxr.models.layers import Conv
-from jcxr.models.taps import Spacing
+from jcxr.ops.taps import Spacing
 
 _MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)[..., None]
 _GREY = 0.45

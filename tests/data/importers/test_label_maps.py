@@ -9,7 +9,7 @@ from pydicom.sr.codedict import codes
 
 import jcxr
 from benchmarks.forms import write_dicom
-from jcxr.data.folder import sound_datasets
+from jcxr.data.folder import load_datasets
 from jcxr.io.dicom.derived import source_of
 from jcxr.io.masks import read_mask
 from tests.support import box, chest, picture, rows_of, save
@@ -118,7 +118,7 @@ def test_dicom_segmentations_of_each_kind_keep_patients_together(kind, imported,
         seg.save_as(tmp_path / f"source/seg{seed}.dcm")
     result = imported("dicom-seg")
     assert result.masks.items() > EXPECTED.items()
-    a, b, c = sound_datasets([result.folder])
+    a, b, c = load_datasets([result.folder])
     assert a.person == c.person != b.person
     seg.save_as(tmp_path / "source/again.dcm")
     assert "both hold" in imported("dicom-seg", status=1).err

@@ -16,10 +16,10 @@ from pydicom.uid import generate_uid
 
 import jcxr
 from benchmarks.forms import write_dicom
-from jcxr.data.importers.items import Request
+from jcxr.data.importers.items import ImportRequest
 from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.io.masks import read_mask
-from jcxr.workflows.importing import import_dataset
+from jcxr.workflows.datasets.importing import import_dataset
 from tests.support import box, save
 
 PHANTOM = make_phantom(0, size=96)
@@ -106,7 +106,7 @@ def convert(tmp_path):
 @pytest.fixture
 def mask_of(tmp_path):
     def call(name, layout="nifti", orientation=None):
-        request = Request(tmp_path / "source", labels=[f"1={name}"], orientation=orientation)
+        request = ImportRequest(tmp_path / "source", labels=[f"1={name}"], orientation=orientation)
         assert not import_dataset(layout, request, tmp_path / "set").failures
         return read_mask(str(tmp_path / f"set/masks/{name}/a.png"))
 

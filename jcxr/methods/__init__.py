@@ -1,0 +1,1 @@
+"""Methods that are no single network: unsupervised lungs, shapes, ensembles, bone suppression."""

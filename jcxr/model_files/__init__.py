@@ -1,0 +1,1 @@
+"""Model files: safetensors with its migrations, and ONNX."""

@@ -1,0 +1,1 @@
+"""Array operations that are tuned for speed. Only this package knows of platforms."""

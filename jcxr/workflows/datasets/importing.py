@@ -1,0 +1,164 @@
+"""Make a data set folder from another layout."""
+
+import collections
+import importlib
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from jcxr.data.case import check_size
+from jcxr.data.folder import new_dataset
+from jcxr.data.importers.items import ImportRequest, Item, Listing
+from jcxr.data.importers.labels import Labels
+from jcxr.errors import InputError, bullets, suggest
+from jcxr.imaging.contrast import stretch
+from jcxr.imaging.kinds import Kinds, describe_kinds, lesions_among, undrawn
+from jcxr.imaging.morphology import border_fraction
+from jcxr.imaging.structures import ANATOMY, side_offsets, sort_structures
+from jcxr.imaging.upright import turned_mask
+from jcxr.io.files import picture_id
+from jcxr.io.masks import write_mask
+from jcxr.io.reader import read
+from jcxr.io.tables import write_table
+from jcxr.runtime.parallel import map_films
+from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.predict.inputs import listed_rows
+
+# Each one's module and function in `jcxr.data.importers`, imported only if it is wanted.
+LAYOUTS = {
+    "jsrt": ("published", "jsrt"),
+    "montgomery": ("published", "montgomery"),
+    "shenzhen": ("published", "shenzhen"),
+    "yang": ("yang", "yang"),
+    "wingspan": ("published", "wingspan"),
+    "via": ("via", "via"),
+    "coco": ("coco", "coco"),
+    "labelme": ("labelme", "labelme"),
+    "cvat": ("cvat", "cvat"),
+    "labelmap": ("label_maps", "labelmap"),
+    "nifti": ("label_maps", "volumes"),
+    "slicer": ("label_maps", "volumes"),
+    "nnunet": ("nnunet", "nnunet"),
+    "dicom-seg": ("dicom_seg", "dicom_seg"),
+}
+_MOST_NOTES = 30
+
+
+class _Written(NamedTuple):
+    item: Item
+    structures: list[str]
+
+
+def import_dataset(layout: str, request: ImportRequest, folder: Path) -> Outcome:
+    """A film that cannot be imported is a failure, and the rest go on."""
+    if layout not in LAYOUTS:
+        raise InputError(f"There is no layout {layout}. {suggest(layout, LAYOUTS)}")
+    labels, (module, function) = Labels(request.labels), LAYOUTS[layout]
+    lister = getattr(importlib.import_module(f"jcxr.data.importers.{module}"), function)
+    listing: Listing = lister(request)
+    ids = collections.Counter(item.id.casefold() for item in listing.items)
+    listed = _listed_cells(request, listing.items)
+    with new_dataset(folder, request.kinds) as draft:
+
+        def attempt(item: Item) -> _Written | str:
+            try:
+                if ids[item.id.casefold()] > 1:
+                    raise InputError(f"Several films or masks are called {item.id}. Keep one.")
+                return _write(draft, item, labels, request.kinds, published=listing.published)
+            except InputError as error:
+                return str(error) if str(item.image) in str(error) else f"{item.image}: {error}"
+
+        results = list(map_films(attempt, listing.items, "Importing"))
+        done = [result for result in results if isinstance(result, _Written)]
+        failures = [*listing.failures, *(result for result in results if isinstance(result, str))]
+        counts = collections.Counter(name for each in done for name in each.structures)
+        if not counts:
+            cause = (
+                f":{bullets(failures, 3)}" if failures else ". See docs/import.md for its files."
+            )
+            raise InputError(f"{request.source} gave no film with a mask as {layout}{cause}")
+        for name in undrawn(request.kinds, counts):
+            raise InputError(f"--kinds names {name}, which no film has. {suggest(name, counts)}")
+        _write_cases(draft, [each.item for each in done], listed)
+    masks = ", ".join(f"{counts[name]} {name}" for name in sort_structures(counts))
+    left_out = f" {len(failures)} could not be imported." if failures else ""
+    notes = f"\nNotes:{bullets(sorted({*listing.notes}), _MOST_NOTES)}" if listing.notes else ""
+    lesions = lesions_among(sort_structures(counts), request.kinds)
+    kinds = (
+        f"\n{describe_kinds(sort_structures(counts), lesions, request.kinds)}" if lesions else ""
+    )
+    text = f"Wrote {len(done)} films to {folder}, with masks: {masks}.{left_out}{kinds}{notes}"
+    return Outcome(text, failures)
+
+
+def _write(folder: Path, item: Item, labels: Labels, kinds: Kinds, *, published: bool) -> _Written:
+    source = str(item.image)
+    pixels = stretch(item.convert()) if item.convert else read(source).pixels
+    masks = _masks(item, pixels.shape, labels, kinds, published=published)
+    target = folder / "images" / item.id
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if item.convert:
+        Image.fromarray(np.rint(65535 * pixels).astype(np.uint16)).save(f"{target}.png")
+    else:
+        extension = item.image.name.removeprefix(picture_id(item.image.name))
+        shutil.copyfile(source, f"{target}{extension}")
+    for structure, mask in masks.items():
+        write_mask(folder / "masks" / structure / f"{item.id}.png", mask)
+    return _Written(item, list(masks))
+
+
+def _masks(
+    item: Item, shape: tuple[int, ...], labels: Labels, kinds: Kinds, *, published: bool
+) -> dict[str, np.ndarray]:
+    """Draws a film's masks. Every chest has its organs, so an empty one is left unlabelled."""
+    masks = {name: np.zeros(shape, bool) for name in map(labels.structure, item.checked) if name}
+    for label, mask in item.draw(shape):
+        check_size("its mask", mask, "the film", shape)
+        if name := labels.structure(label):
+            masks[name] = masks.get(name, False) | mask
+    for name, mask in masks.items():
+        if border_fraction(mask) > 0.9:
+            raise InputError(
+                f"Its {name} is marked all round its rim, as a background would be. Make the "
+                "background black, or give its label as --labels LABEL=background."
+            )
+    organs = {name: mask for name, mask in masks.items() if name in ANATOMY}
+    for (left, right), (down, across) in side_offsets(organs).items():
+        if abs(down) > abs(across):
+            raise InputError(f"Its {left} and {right} lie one above the other. Turn the masks.")
+        if across < 0 and not published:
+            raise InputError(
+                f"Its {left} lies on the picture's left, but sides are the patient's. If they all "
+                "do, swap them with --labels."
+            )
+        if across < 0:
+            masks[left], masks[right] = masks[right], masks[left]
+    if turned := turned_mask(masks):
+        raise InputError(f"Its mask of the {turned[0]} {turned[1]}. Set film and masks upright.")
+    lesions = lesions_among(masks, kinds)
+    return {name: mask for name, mask in masks.items() if name in lesions or mask.any()}
+
+
+def _listed_cells(request: ImportRequest, items: Sequence[Item]) -> dict[str, dict[str, str]]:
+    """Reads each film's cells from any `cases.csv` of the source, by the film's new id."""
+    files = {item.id: os.path.abspath(item.image) for item in items}
+    listed = listed_rows([request.images or request.source], files.values())
+    cells: dict[str, dict[str, str]] = {name: {} for name in files}
+    for name, file in files.items():
+        for table, line in listed.get(file, ()):
+            cells[name] |= table.cells(line)
+    return cells
+
+
+def _write_cases(
+    folder: Path, items: Sequence[Item], listed: Mapping[str, Mapping[str, str]]
+) -> None:
+    rows = [{"id": item.id, **item.columns, **listed[item.id]} for item in items]
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    if len(columns) > 1:
+        write_table(folder / "cases.csv", columns, rows)

@@ -1,0 +1,1 @@
+"""The job that combines models into one."""

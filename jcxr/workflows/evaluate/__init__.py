@@ -1,0 +1,1 @@
+"""Jobs that score a model, its checkpoints or a folder of masks."""

@@ -1,0 +1,1 @@
+"""The job that writes a model as one file."""

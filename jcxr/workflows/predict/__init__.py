@@ -1,0 +1,1 @@
+"""The job that turns a batch of films into a results folder."""

@@ -1,0 +1,172 @@
+"""All that `predict` writes of one film."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jcxr.evaluation.ctr import ENLARGED
+from jcxr.evaluation.zones import ZONES
+from jcxr.imaging.structures import Structures, names_with_unions, related_names, sort_structures
+from jcxr.inference.prediction import Lesions, Prediction
+from jcxr.io.film import Film
+from jcxr.io.masks import encode_greys, encode_mask
+from jcxr.io.views import is_comparable
+
+COLUMNS = (
+    *("id", "status", "ctr", "message", "heart_width_px", "chest_width_px", "view", "file"),
+    *("enlarged", "quality", "heart_width_mm", "chest_width_mm", "spacing_source"),
+)
+# The columns that follow from the masks of the heart and the lungs.
+MEASUREMENTS = (
+    *("ctr", "enlarged", "heart_width_px", "chest_width_px"),
+    *("heart_width_mm", "chest_width_mm", "spacing_source"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Form:
+    """What a model's results look like.
+
+    Attributes:
+        columns: of `results.csv`.
+        structures: the model's outputs, of which some are `lesions`.
+        caveat: what every row and the report must say of the model.
+        overlays: whether each film has an overlay file.
+    """
+
+    columns: Sequence[str]
+    structures: Sequence[str]
+    lesions: Sequence[str]
+    caveat: str
+    overlays: bool
+
+    @functools.cached_property
+    def mask_names(self) -> list[str]:
+        """The model's structures, with the sides and unions that must agree with them."""
+        return sort_structures(other for name in self.structures for other in related_names(name))
+
+    def files(self, name: str) -> list[str]:
+        """Lists all the files that a film's row speaks for, whichever flags wrote them."""
+        return [
+            *(mask_file(structure, name) for structure in self.mask_names),
+            *(heat_file(lesion, name) for lesion in self.lesions),
+            *([] if self.structures else [suppressed_file(name)]),
+            *(stages_file(name), overlay_file(name), seg_file(name), sr_file(name)),
+        ]
+
+
+def mask_file(structure: str, name: str) -> str:
+    return f"masks/{structure}/{name}.png"
+
+
+def heat_file(lesion: str, name: str) -> str:
+    return f"heat/{lesion}/{name}.png"
+
+
+def suppressed_file(name: str) -> str:
+    return f"suppressed/{name}.png"
+
+
+def stages_file(name: str) -> str:
+    return f"stages/{name}.png"
+
+
+def overlay_file(name: str) -> str:
+    return f"overlays/{name}.jpg"
+
+
+def seg_file(name: str) -> str:
+    return f"dicom/seg/{name}.dcm"
+
+
+def sr_file(name: str) -> str:
+    return f"dicom/sr/{name}.dcm"
+
+
+def pictures_of_any_model(folder: Path, name: str) -> list[str]:
+    """Lists where a results folder may have a film's masks, heat maps or picture without bones."""
+    return [
+        *(mask_file(path.name, name) for path in folder.glob("masks/*/")),
+        *(heat_file(path.name, name) for path in folder.glob("heat/*/")),
+        suppressed_file(name),
+    ]
+
+
+def columns(lesions: Sequence[str]) -> list[str]:
+    """Lists the columns of `results.csv` for a model that finds `lesions`."""
+    facts = ("found", "score", *ZONES)
+    return [*COLUMNS, *(f"{name}_{fact}" for name in lesions for fact in facts)]
+
+
+def describe(film: Film, prediction: Prediction) -> dict[str, Any]:
+    """Returns a film's cells of `results.csv`."""
+    row: dict[str, Any] = {
+        "status": "flagged" if prediction.flags else "ok",
+        "message": " ".join(prediction.flags + prediction.notes),
+        "view": film.view,
+    }
+    if prediction.masks:
+        row["quality"] = round(prediction.quality, 4)
+    for name, lesions in _known(prediction).items():
+        row[f"{name}_found"] = "yes" if prediction.masks[name].any() else "no"
+        figures = {"score": lesions.score, **lesions.shares}
+        row |= {f"{name}_{key}": round(value, 6) for key, value in figures.items()}
+    if not (measured := prediction.measurement):
+        return row
+    enlarged = "yes" if measured.ctr > ENLARGED else "no"
+    row["ctr"] = round(measured.ctr, 4)
+    row["enlarged"] = enlarged if is_comparable(film.view) else "not comparable"
+    for name, span in (("heart", measured.heart), ("chest", measured.chest)):
+        row[f"{name}_width_px"] = span.width
+        if film.spacing_mm:
+            row[f"{name}_width_mm"] = round(span.width * film.spacing_mm[1], 1)
+            row["spacing_source"] = film.spacing_source
+    return row
+
+
+def _known(prediction: Prediction) -> dict[str, Lesions]:
+    """A flagged film may show a lesion, but is never said to be free of one."""
+    return {k: v for k, v in prediction.lesions.items() if k not in prediction.unknown}
+
+
+def encode_pictures(name: str, prediction: Prediction) -> dict[str, bytes]:
+    """Encodes a film's masks, heat maps and any picture without bones, by their files' names."""
+    files = {
+        mask_file(structure, name): encode_mask(mask)
+        for structure, mask in prediction.masks.items()
+        if structure not in prediction.unknown
+    }
+    for structure, lesions in _known(prediction).items():
+        files[heat_file(structure, name)] = encode_greys(lesions.heat)
+    if prediction.suppressed is not None:
+        files[suppressed_file(name)] = encode_greys(prediction.suppressed, np.uint16)
+    return files
+
+
+def encode_dicom(
+    name: str, film: Film, prediction: Prediction, model_name: str, model_digest: str
+) -> dict[str, bytes]:
+    """Encodes a film's segmentation and any measurement report, by their files' names."""
+    from jcxr.io.dicom import derived, seg, sr  # highdicom takes half a second to import.
+
+    source, model = derived.source_of(film.source), derived.ModelId(model_name, model_digest)
+    masks = {each: prediction.masks[each] for each in Structures.of(prediction.masks).names}
+    lesions = names_with_unions(prediction.lesions)
+    files = {seg_file(name): seg.encode_seg(source, masks, lesions=lesions, model=model)}
+    if not (measured := prediction.measurement):
+        return files
+    scale = [f"Millimetres are from {film.spacing_source}."] if film.spacing_mm else []
+    files[sr_file(name)] = sr.encode_sr(
+        source,
+        ctr=round(measured.ctr, 4),
+        heart=measured.heart,
+        chest=measured.chest,
+        column_mm=film.spacing_mm[1] if film.spacing_mm else None,
+        comments=[*prediction.notes, *scale, "jcxr is research software, not a medical device."],
+        model=model,
+    )
+    return files

@@ -1,0 +1,125 @@
+"""Opens a results folder of version 1, which has no record of what its files held.
+
+A file is taken for jcxr's own only on evidence that no other program has saved it. A folder that
+has lost its hidden files is opened in the same way.
+"""
+
+import contextlib
+import datetime
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jcxr.errors import InputError
+from jcxr.inference.flags import LEAST_SIDE
+from jcxr.io.output_folder import OutputFolder
+from jcxr.io.own_folders import RESULTS_TABLE
+from jcxr.io.reader import is_dicom
+from jcxr.io.tables import as_read, format_table, load_table
+from jcxr.io.views import with_listed
+from jcxr.workflows.predict import journal, kept_files, results_table
+from jcxr.workflows.predict.film_outputs import Form
+
+Row = Mapping[str, Any]
+
+_SECONDS_TO_WRITE = 30  # The most that one film's files take.
+_UNFILTERED, _FILTERED_UP = b"\0", b"\2"
+
+
+def upgrade(out: OutputFolder, form: Form) -> None:
+    """Enters in the ledger of `out` the files that are as jcxr left them."""
+    entries = {as_read(entry.row["id"]): entry for entry in journal.entries(out.path)}
+    path = out.path / RESULTS_TABLE
+    table = load_table(path).rows.values() if path.exists() else ()
+    unrecorded = [
+        {column: row[column] for column in form.columns if column in row}
+        for row in table
+        if row.get("id") not in entries and _is_ours(row, has_journal=bool(entries))
+    ]
+    if rows := [*(entry.row for entry in entries.values()), *unrecorded]:
+        columns = dict.fromkeys([*form.columns, *(column for row in rows for column in row)])
+        results_table.remember(out, format_table(list(columns), rows))
+    out.adopt(["report.html", *([RESULTS_TABLE] if unrecorded else [])], known=False)
+
+    last_written = max((path.stat().st_mtime for path in journal.paths(out.path)), default=0)
+    for row in rows:
+        entry = entries.get(as_read(row["id"]))
+        files = entry.outputs if entry else form.files(row["id"])
+        files = [name for name in files if (out.path / name).is_file()]
+        out.adopt(_untouched(out.path, row, files, last_written), known=True)
+
+
+def still_holds(row: Row, listed_view: str) -> bool:
+    """Whether a film would be read now as version 1 read it for `row`."""
+    if row.get("chest_width_px", LEAST_SIDE) < LEAST_SIDE:
+        return False
+    try:
+        if not is_dicom(row["file"]):
+            return True
+        from jcxr.io.dicom import exposure  # Other films need not wait for pydicom.
+        from jcxr.io.dicom.reader import opened
+        from jcxr.io.dicom.view import read_view
+
+        with opened(row["file"], pixels=False) as header:
+            view = with_listed(read_view(header), listed_view)
+            is_raw = exposure.is_raw(header)
+    except InputError:
+        return False
+    return view in ("", row["view"]) and not is_raw
+
+
+def _is_ours(row: Mapping[str, str], *, has_journal: bool) -> bool:
+    """Whether jcxr wrote a row that is in no journal, as failed and pending ones never are."""
+    is_pending = not any(row.get(column) for column in ("status", "ctr", "message"))
+    statuses = ("failed",) if has_journal else ("ok", "flagged", "failed")
+    return bool(row.get("id") and row.get("file")) and (is_pending or row.get("status") in statuses)
+
+
+def _untouched(folder: Path, row: Row, files: Sequence[str], last_written: float) -> list[str]:
+    """Picks those of one film's `files` that no other program has saved."""
+    times = {name: (folder / name).stat().st_mtime for name in files}
+    pngs = [name for name in files if name.endswith(".png") and _has_our_encoding(folder / name)]
+    # Another of jcxr's masks may have been copied over one.
+    late = [name for name in pngs if times[name] > last_written]
+    if late and not _masks_agree(folder, row):
+        pngs = [name for name in pngs if name not in late]
+    began = min((times[name] for name in pngs), default=0)
+    latest = min(began + _SECONDS_TO_WRITE, last_written)
+    others = [
+        name for name in files if not name.endswith(".png") and began <= times[name] <= latest
+    ]
+    return pngs + [n for n in others if not n.endswith(".dcm") or _is_dated(folder / n, times[n])]
+
+
+def _has_our_encoding(path: Path) -> bool:
+    """Whether a PNG is plain grey, with the fastest compression and the filter that jcxr uses."""
+    with path.open("rb") as file:
+        start = file.read(1024)
+    is_plain_grey = start[25:29] == bytes(4) and start[37:41] == b"IDAT"
+    with contextlib.suppress(zlib.error, IndexError):
+        is_fastest = start[42] >> 6 == 0
+        row_filter = zlib.decompressobj().decompress(start[41:], 1)
+        return is_plain_grey and is_fastest and row_filter in (_UNFILTERED, _FILTERED_UP)
+    return False
+
+
+def _masks_agree(folder: Path, row: Row) -> bool:
+    if not row.get("ctr"):
+        return True
+    try:
+        structures = "heart", "lungs", "left_lung", "right_lung"
+        return kept_files.widths_agree(row, kept_files.read_masks(folder, row["id"], structures))
+    except (InputError, KeyError, ValueError):
+        return False
+
+
+def _is_dated(path: Path, modified: float) -> bool:
+    """Whether a DICOM object was last saved when it says that it was made."""
+    from jcxr.io.dicom.reader import opened
+
+    with contextlib.suppress(InputError), opened(str(path), pixels=False) as header:
+        text = f"{header.ContentDate}{str(header.ContentTime)[:6]}"
+        made = datetime.datetime.strptime(text, "%Y%m%d%H%M%S").timestamp()
+        return 0 <= modified - made <= _SECONDS_TO_WRITE
+    return False

@@ -1,0 +1,1 @@
+"""The job that trains a model in a run folder."""
