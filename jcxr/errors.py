@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 
 
 class JcxrError(Exception):
-    """A job could not go on. The message says why, and what to do."""
+    """Says why a job could not go on, and what to do."""
 
 
 class InputError(JcxrError):
-    """A file, flag or config value is wrong. The message names it, and the fix."""
+    """Names the file, argument or config value that is wrong, and the fix."""
 
 
 class Interrupted(KeyboardInterrupt):
-    """A job stopped on a signal. Training saves first."""
+    """Says that a job stopped on a signal. Training saves a checkpoint first."""
 
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
@@ -21,7 +21,10 @@ class Interrupted(KeyboardInterrupt):
 
 
 def suggest(wrong: str, choices: Iterable[str], otherwise: str = "") -> str:
-    """A sentence that names the likeliest of `choices`; or else `otherwise`, or all of them."""
+    """Returns a sentence that names the choice most like `wrong`.
+
+    If none is close, the sentence is `otherwise`, or else a list of all the choices.
+    """
     choices = list(choices)
     if close := difflib.get_close_matches(wrong, choices, n=1):
         return f"Did you mean {close[0]}?"
@@ -29,13 +32,15 @@ def suggest(wrong: str, choices: Iterable[str], otherwise: str = "") -> str:
 
 
 def bullets(lines: Sequence[str], limit: int = 10) -> str:
-    """The first of `lines` as an indented list, to follow a colon."""
-    more = [f"and {len(lines) - limit} more"] if len(lines) > limit else []
-    return "".join(f"\n  - {line}" for line in [*lines[:limit], *more])
+    """Formats up to `limit` of `lines` as an indented list, to follow a colon."""
+    shown = list(lines[:limit])
+    if len(lines) > limit:
+        shown.append(f"and {len(lines) - limit} more")
+    return "".join(f"\n  - {line}" for line in shown)
 
 
 def refuse_faults(faults: Sequence[str]) -> None:
-    """Stops a job whose input has any fault."""
+    """Raises an `InputError` that lists `faults`, if there are any."""
     if len(faults) == 1:
         raise InputError(faults[0])
     if faults:
@@ -45,5 +50,6 @@ def refuse_faults(faults: Sequence[str]) -> None:
 
 
 def refuse_repeats(words: Sequence[str], where: str) -> None:
-    if twice := [word for word in words if words.count(word) > 1]:
-        raise InputError(f"{twice[0]} is given twice {where}. Give it once.")
+    """Raises an `InputError` if any of `words` is given twice. `where` says in what place."""
+    if repeated := [word for word in words if words.count(word) > 1]:
+        raise InputError(f"{repeated[0]} is given twice {where}. Give it once.")

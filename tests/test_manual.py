@@ -1,15 +1,17 @@
 """The manual's commands are ones that jcxr accepts, and its links lead somewhere."""
 
+import inspect
 import re
+import runpy
 import shlex
 from pathlib import Path
 
 import pytest
 
-from jcxr import config as configs
+import jcxr
 from jcxr.cli import arguments
 from jcxr.config import values
-from jcxr.config.files import split_spec
+from jcxr.models.catalogue import find
 from jcxr.studies.design import Design, arms
 
 ROOT = Path(__file__).parents[1]
@@ -37,9 +39,11 @@ def test_a_command_is_accepted_with_its_configs(line, monkeypatch):
         design = Design([], args.config, args.model, args.vary, args.overrides, one_at_a_time=True)
         wanted = [(arm.config, arm.overrides) for arm in arms(design) if arm.config]
     for spec, overrides in wanted:
-        config = values.resolve(configs.load(*split_spec(spec)), overrides, demo=False)
-        assert config.model.name
-    assert callable(args.command)
+        config = values.resolve(jcxr.get_config(spec), overrides, demo=False)
+        assert {*config.model} - {"name"} <= {
+            *inspect.signature(find(config.model.name)).parameters
+        }
+    assert args.command.__name__.rstrip("_") == shlex.split(line)[1]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -50,3 +54,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.name != "CHANGELOG.md"], ids=lambda p: p.name
+)
+def test_source_files_that_are_named_exist(page):
+    for path in re.findall(r"`((?:\w+/)+\w+\.py)`", page.read_text()):
+        assert any((ROOT / folder / path).exists() for folder in (".", "jcxr")), path
+
+
+def test_the_api_page_is_that_of_the_docstrings():
+    render = runpy.run_path(str(ROOT / "docs/make_api_page.py"))["render"]
+    assert (ROOT / "docs/api.md").read_text() == render(), "Run python docs/make_api_page.py."

@@ -1,37 +1,69 @@
-"""The command line: flags in, one call, exit status out."""
+"""The command line: flags in, one call, text and exit status out."""
 
-import contextlib
 import errno
 import gc
-import logging
-import os
 import signal
 import sys
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NoReturn
 
-from tqdm.contrib.logging import logging_redirect_tqdm
-
 import jcxr
-from jcxr.cli import arguments
+from jcxr.cli import arguments, console
 from jcxr.errors import InputError, Interrupted, JcxrError
 from jcxr.runtime import cluster
 from jcxr.runtime.huge_pages import restart_with_huge_pages
 
+_RUN_NETWORKS = ("train", "study", "predict", "evaluate", "ensemble")
+_RUN_ON_CLUSTERS = ("train", "evaluate")
+
 
 def start(*command: str) -> NoReturn:
-    """The entry point of a process. `command` goes before the process's own arguments."""
+    """Sets up the process, runs its command line and exits.
+
+    Args:
+        command: words to put before the process's own arguments.
+    """
     argv = [*command, *sys.argv[1:]]
-    if argv[:1] in (["train"], ["study"], ["predict"], ["evaluate"], ["ensemble"]):
+    if argv and argv[0] in _RUN_NETWORKS:
         restart_with_huge_pages()
-    if not cluster.is_wanted():
+    if not cluster.is_configured():
         _stop_tidily_on_signals()
-    sys.unraisablehook = _ignore_stragglers
+    sys.unraisablehook = _ignore_closed_event_loops
     gc.set_threshold(20_000)  # Importing and tracing make many objects, and little garbage.
     status = main(argv)
-    gc.freeze()  # Or Python would spend a third of a second on them as it leaves.
+    gc.freeze()  # Collecting them at exit would take a third of a second.
     sys.exit(status)
+
+
+def main(argv: Sequence[str]) -> int:
+    """Runs one command in this process, and prints its results or its error.
+
+    Returns:
+        0 if done, 1 if some input failed or the job broke off, and 2 for a wrong call.
+    """
+    try:
+        args = arguments.parse(argv)
+        if cluster.is_configured() and args.name not in _RUN_ON_CLUSTERS:
+            raise InputError(f"{args.name} runs in one process. Unset JCXR_COORDINATOR.")
+        with cluster.joined(), console.showing_messages():
+            for file in getattr(args, "network", ()):
+                jcxr.add_network(file)
+            output = args.command(args)
+    except cluster.PeerFailed as failure:
+        return _fail(*failure.args)
+    except JcxrError as error:
+        return _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        return _fail(_explain(error), 1)
+    except Interrupted as stop:
+        return _fail(str(stop), 128 + stop.signal_number)
+    except KeyboardInterrupt:
+        return _fail("Stopped.", 128 + signal.SIGINT)
+    if cluster.is_first():
+        for line in output.failures:
+            print(line, file=sys.stderr)
+        print(*output.lines, sep="\n")
+    return 1 if output.failures else 0
 
 
 def _stop_tidily_on_signals() -> None:
@@ -46,45 +78,18 @@ def _stop_tidily_on_signals() -> None:
             signal.signal(number, stop)
 
 
-def _ignore_stragglers(failure: "sys.UnraisableHookArgs") -> None:
-    """When a checkpoint fails, each of its pending reads or writes would print a trace too."""
+def _ignore_closed_event_loops(failure: "sys.UnraisableHookArgs") -> None:
+    """Hides the trace that each pending read or write of a failed checkpoint would print."""
     if str(failure.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(failure)
 
 
-def main(argv: Sequence[str]) -> int:
-    """Returns 0 if done, 1 if some input failed or the job broke off, and 2 for a wrong call."""
-    try:
-        args = arguments.parse(argv)
-        if cluster.is_wanted() and args.name not in ("train", "evaluate"):
-            raise InputError(f"{args.name} runs in one process. Unset JCXR_COORDINATOR.")
-        with cluster.joined(), _messages():
-            for file in getattr(args, "network", ()):
-                jcxr.add_network(file)
-            outcome = args.command(args)
-    except cluster.Failed as failure:
-        return _fail(*failure.args)
-    except JcxrError as error:
-        return _fail(str(error), 2 if isinstance(error, InputError) else 1)
-    except OSError as error:
-        return _fail(_explain(error), 1)
-    except Interrupted as stop:
-        return _fail(str(stop), 128 + stop.signal_number)
-    except KeyboardInterrupt:
-        return _fail("Stopped.", 128 + signal.SIGINT)
-    if cluster.is_first():
-        for line in outcome.failures:
-            print(line, file=sys.stderr)
-        print(outcome.text)
-    return 1 if outcome.failures else 0
-
-
 def _fail(message: str, status: int) -> int:
-    heard = cluster.announce(cluster.Failure(message, status))
-    if cluster.is_first() or not heard:
+    """Tells the other processes and the user of a failure, and returns `status`."""
+    all_have_heard = cluster.announce(cluster.Failure(message, status))
+    if cluster.is_first() or not all_have_heard:
         print(f"jcxr: {message}", file=sys.stderr, flush=True)
-    if not heard:
-        os._exit(status)  # JAX would wait for the others as Python leaves.
+    cluster.exit_after_failure(status)
     return status
 
 
@@ -93,20 +98,3 @@ def _explain(error: OSError) -> str:
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"{where}{error.strerror}. Free some disk space, then run the same command again."
     return f"{where}{error.strerror or error}. Check the path and its permissions."
-
-
-@contextlib.contextmanager
-def _messages() -> Iterator[None]:
-    """Shows jcxr's own messages, above any progress bar.
-
-    Libraries log and warn of failures that they also raise, and decoders quote DICOM headers.
-    """
-    logger = logging.getLogger("jcxr")
-    logger.setLevel(logging.INFO if cluster.is_first() else logging.ERROR)
-    logger.propagate = False
-    logger.handlers = [logging.StreamHandler()]
-    for name in ("absl", "pydicom", "highdicom", "PIL", "nibabel"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    with logging_redirect_tqdm([logger]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pydicom|highdicom|PIL|matplotlib|jcxr.reporting")
-        yield

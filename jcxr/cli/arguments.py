@@ -1,7 +1,8 @@
-"""The flags of every command."""
+"""Parses the flags of every command. The docstring of each command below is its help text."""
 
 import argparse
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ _LAYOUTS = (
     "jsrt, montgomery, shenzhen, yang, wingspan, via, coco, labelme, cvat, labelmap, dicom-seg, "
     "nifti, slicer or nnunet"
 )
+_LOAD_NETWORKS = ("predict", "train", "evaluate", "study", "ensemble", "export")
 _OVERRIDE = "--config."
 _MAX_SHARDS = 10_000
 
@@ -35,27 +37,52 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Parses a command line.
+
+    Returns:
+        The flags, with the command's `name`, its function as `command`, and the config's
+        `overrides` by dotted key.
+
+    Raises:
+        InputError: if the command line is wrong.
+    """
     root = _Parser(
         prog="jcxr", description="Chest X-ray segmentation and the cardiothoracic ratio."
     )
-    group = root.add_subparsers(dest="name", required=True, metavar="COMMAND")
+    subparsers = root.add_subparsers(dest="name", required=True, metavar="COMMAND")
     parsers = {}
-    usual = _predict, _import_, _check, _train, _evaluate, _score
-    for add in (*usual, _study, _ensemble, _merge, _export, _phantoms):
-        name = add.__name__.strip("_")
-        parsers[name] = group.add_parser(name, help=add.__doc__, description=add.__doc__)
-        parsers[name].set_defaults(command=getattr(commands, add.__name__.lstrip("_")))
-        add(parsers[name])
-        if add in (_predict, _train, _evaluate, _study, _ensemble, _export):
+    for name, add_flags, command in (
+        ("predict", _predict, commands.predict),
+        ("import", _import, commands.import_),
+        ("check", _check, commands.check),
+        ("train", _train, commands.train),
+        ("evaluate", _evaluate, commands.evaluate),
+        ("score", _score, commands.score),
+        ("study", _study, commands.study),
+        ("ensemble", _ensemble, commands.ensemble),
+        ("merge", _merge, commands.merge),
+        ("export", _export, commands.export),
+        ("phantoms", _phantoms, commands.phantoms),
+    ):
+        about = add_flags.__doc__
+        parsers[name] = subparsers.add_parser(name, help=about, description=about)
+        parsers[name].set_defaults(command=command)
+        add_flags(parsers[name])
+        if name in _LOAD_NETWORKS:
             _network(parsers[name])
-    trains = list(argv[:1]) in (["train"], ["study"])
-    words, overrides = _take_overrides(argv) if trains else (list(argv), {})
-    if words and words[0] in parsers:
-        flags = parsers[words[0]].flags
-        for word in words[: words.index("--") if "--" in words else None]:
-            if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
-                raise InputError(f"{words[0]} has no flag {flag}. {suggest(flag, flags)}")
+
+    name = argv[0] if argv else ""
+    words, overrides = _take_overrides(argv) if name in ("train", "study") else (list(argv), {})
+    if name in parsers:
+        _refuse_unknown_flags(name, words, parsers[name].flags)
     return root.parse_args(words, argparse.Namespace(overrides=overrides))
+
+
+def _refuse_unknown_flags(command: str, words: Sequence[str], flags: Sequence[str]) -> None:
+    for word in itertools.takewhile(lambda word: word != "--", words):
+        flag = word.partition("=")[0]
+        if word.startswith("--") and flag not in flags:
+            raise InputError(f"{command} has no flag {flag}. {suggest(flag, flags)}")
 
 
 def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
@@ -140,7 +167,7 @@ def _merge(parser: _Parser) -> None:
     parser.add_argument("out", type=Path, metavar="DIR", help="their --out")
 
 
-def _import_(parser: _Parser) -> None:
+def _import(parser: _Parser) -> None:
     """Make a data set folder from a public download, or from a labelling tool's files."""
     add = parser.add_argument
     add("layout", type=str.lower, metavar="LAYOUT", help=_LAYOUTS)
@@ -161,6 +188,8 @@ def _evaluate(parser: _Parser) -> None:
     """Score a model on labelled films."""
     _data(parser, "with masks", required=True)
     parser.add_argument("--model", default="default", help=_MODEL)
+    text = "score these checkpoints of the run that --model names, in place of its best model"
+    parser.add_argument("--checkpoint", type=_checkpoint, metavar="STEP|latest|all", help=text)
     _scoring(parser, split="test")
 
 
@@ -238,6 +267,14 @@ def _names(text: str) -> list[str]:
     return _words(text.lower())
 
 
+def _checkpoint(text: str) -> int | str:
+    if text.lower() in ("latest", "all"):
+        return text.lower()
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text} is not the number of a step, latest or all")
+    return int(text)
+
+
 def _shard(text: str) -> tuple[int, int]:
     index, _, count = text.partition("/")
     if not (index.isdecimal() and count.isdecimal() and int(index) < int(count) <= _MAX_SHARDS):
@@ -248,8 +285,11 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def _between(kind: type, low: float, high: float = math.inf) -> Any:
+    """Returns a parser of numbers of the type `kind`, from `low` to `high`."""
+
     def number(text: str) -> Any:
-        if not (low <= (value := kind(text)) <= high and math.isfinite(value)):
+        value = kind(text)
+        if not (low <= value <= high and math.isfinite(value)):
             raise argparse.ArgumentTypeError(f"{text} is not from {low} to {high}")
         return value
 

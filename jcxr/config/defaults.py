@@ -4,7 +4,7 @@ from ml_collections import ConfigDict
 
 
 def defaults() -> ConfigDict:
-    """A recipe that lacks only `model`: the network's `name`, and its options."""
+    """Returns a config that lacks only `model`: the network's `name`, and its options."""
     return ConfigDict(
         {
             "seed": 0,

@@ -1,4 +1,4 @@
-"""Changing a config's values, and checking them before any work starts."""
+"""Changes a config's values, and checks them before any work starts."""
 
 import math
 from collections.abc import Callable, Collection, Mapping
@@ -12,7 +12,7 @@ from jcxr.data.augment.policies import AUGMENTATIONS
 from jcxr.errors import InputError, suggest
 from jcxr.imaging.kinds import read_kinds
 from jcxr.imaging.preprocessing import MAX_SIZE, MIN_SIZE, STEPS
-from jcxr.inference.segmenter import OPENING_GRID
+from jcxr.inference.options import OPENING_GRID
 from jcxr.models.network import IMAGE
 from jcxr.training.data_parallel import PRECISIONS
 from jcxr.training.optimisers import OPTIMISERS, SCHEDULES
@@ -57,12 +57,20 @@ _RANGES = {
 
 
 def flatten(config: ConfigDict) -> dict[str, Any]:
-    """Values by dotted key, such as `train.steps`."""
+    """Returns the values of `config` by dotted key, such as `train.steps`."""
     return flatten_dict(config.to_dict(), sep=".")
 
 
 def resolve(config: ConfigDict, overrides: Mapping[str, str], *, demo: bool) -> ConfigDict:
-    """Applies the demonstration's values if asked to, then `overrides`, and checks the result."""
+    """Applies the demonstration's values if asked to, then `overrides`, and checks the result.
+
+    Args:
+        config: is changed in place, and returned.
+        overrides: values as text, by dotted key.
+
+    Raises:
+        InputError: if a key is unknown, or a value is of the wrong type or out of range.
+    """
     changes = {key: _parse(config, key, text) for key, text in overrides.items()}
     config.update_from_flattened_dict(changes)  # Some may be the demonstration's own.
     if demo:
@@ -95,6 +103,8 @@ def _check(values: Mapping[str, Any]) -> None:
     for key, value in values.items():
         if key not in known and not key.startswith(("model.", "demo.")):
             raise InputError(f"The config sets {key}, which nothing reads. {suggest(key, known)}")
+        if key in known and not _is_like(value, known[key]):
+            raise InputError(f"{key} takes {_PARSERS[type(known[key])][1]}, not {value!r}.")
         if key in _CHOICES and value not in _CHOICES[key]:
             raise InputError(f"{key} cannot be {value!r}. {suggest(value, _CHOICES[key])}")
         low, high = _RANGES.get(key, (0, math.inf))
@@ -104,9 +114,19 @@ def _check(values: Mapping[str, Any]) -> None:
     read_kinds(values["kinds"], "The config's kinds")
     if values["train.batch_size"] % values["train.accumulate"]:
         raise InputError("train.accumulate must divide train.batch_size, which it splits in parts.")
-    if LOSSES[values["loss"]][0] == IMAGE and (
-        values["data.steps"] != "none" or values["lung_model"]
-    ):
+    if LOSSES[values["loss"]][0] == IMAGE:
+        _check_bone_suppression(values)
+
+
+def _is_like(value: object, default: object) -> bool:
+    """Says whether `value` has the type of `default`. A whole number will do for any number."""
+    return isinstance(value, int | float if isinstance(default, float) else type(default))
+
+
+def _check_bone_suppression(values: Mapping[str, Any]) -> None:
+    if values["data.steps"] != "none" or values["lung_model"]:
         raise InputError(
             "Bone suppression learns from whole films. Set no data.steps or lung_model."
         )
+    if values["predict.shape_model"]:
+        raise InputError("Bone suppression has no masks to refine. Set no predict.shape_model.")

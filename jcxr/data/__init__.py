@@ -1,1 +1,1 @@
-"""Data set folders, splits, augmentation and the input pipeline."""
+"""Reads data set folders, splits and augments them, and feeds them to training."""

@@ -1,4 +1,4 @@
-"""Cases decoded once, at the network's size, and kept on disk so that memory stays bounded."""
+"""Caches decoded examples on disk, at the network's input size, so that memory stays bounded."""
 
 import contextlib
 import json
@@ -15,83 +15,113 @@ from safetensors import SafetensorError
 
 from jcxr.data.case import Case
 from jcxr.data.examples import Example
-from jcxr.data.survey import Fingerprint
-from jcxr.io.files import digest_of, file_state, replacing
+from jcxr.data.fingerprints import Fingerprint
+from jcxr.io.files import atomic_path, digest_of, file_state
 
-_UNREADABLE = OSError, ValueError, SafetensorError, imagecodecs.ZlibngError
+_READ_ERRORS = OSError, ValueError, SafetensorError, imagecodecs.ZlibngError
 
 
 class Cache:
-    """One file for each case. An entry lasts until one of the case's files changes.
+    """Keeps each case's example in a file, until one of the case's own files changes.
+
+    A missing or damaged entry is made again. Images are stored in float16.
 
     Args:
-        recipe: its text stands for all that `make` does.
+        folder: where the entries go.
+        make: decodes a case.
+        recipe: plain values that determine all that `make` does. Their repr is part of each key.
     """
 
     def __init__(
         self, folder: Path, make: Callable[[Case], tuple[Fingerprint, Example]], recipe: object
     ) -> None:
-        self._folder, self._make, self._recipe = folder, make, recipe
+        self._folder = folder
+        self._make = make
+        self._recipe = recipe
         self._keys: dict[str, str] = {}
 
     def add(self, case: Case) -> Fingerprint:
-        """Decodes `case`, unless an earlier process has."""
+        """Caches a case, unless an earlier process has, and returns its fingerprint."""
         self._keys[case.id] = self._key(case)
-        with contextlib.suppress(*_UNREADABLE):
-            return self._read(case)[0]
+        with contextlib.suppress(*_READ_ERRORS):
+            fingerprint, _ = self._read(case)
+            return fingerprint
         return self._write(case)
 
     def get(self, case: Case) -> Example:
-        """A case that a host with another disk added is decoded here too."""
-        with contextlib.suppress(*_UNREADABLE):
-            return self._read(case)[1]
-        self._write(case)
-        return self._read(case)[1]
+        """Returns a case's example, and caches it first if this disk lacks it.
+
+        That happens when a host with a disk of its own added the case.
+        """
+        try:
+            _, example = self._read(case)
+        except _READ_ERRORS:
+            self._write(case)
+            _, example = self._read(case)
+        return example
 
     def _write(self, case: Case) -> Fingerprint:
-        identity, (image, masks) = self._make(case)
-        parts = {
-            "about": _pack(json.dumps([identity.film, identity.masks, list(masks)]).encode()),
-            "thumbnail": _pack(identity.thumbnail),
-            "image": _pack(image.astype(np.float16, order="C")),
-            "masks": _pack(np.array(list(masks.values()), np.uint8), level=1),
+        fingerprint, example = self._make(case)
+        about = [fingerprint.film, fingerprint.masks, list(example.masks)]
+        fields = {
+            "about": _pack(json.dumps(about).encode()),
+            "thumbnail": _pack(fingerprint.thumbnail),
+            "image": _pack(example.image.astype(np.float16, order="C")),
+            "masks": _pack(np.array(list(example.masks.values()), np.uint8), level=1),
         }
-        with replacing(self._path(case)) as temporary:
-            temporary.write_bytes(safetensors.numpy.save(parts))
-        return identity
+        if example.target is not None:
+            fields["target"] = _pack(np.ascontiguousarray(example.target))
+        with atomic_path(self._path(case)) as temporary:
+            temporary.write_bytes(safetensors.numpy.save(fields))
+        return fingerprint
 
     def _read(self, case: Case) -> tuple[Fingerprint, Example]:
         packed = safetensors.numpy.load(self._path(case).read_bytes())
-        parts = {name: imagecodecs.zlibng_decode(part.tobytes()) for name, part in packed.items()}
-        film, masks, names = json.loads(parts["about"])
-        pixels = np.frombuffer(parts["image"], np.float16).astype(np.float32)
+        fields = {name: imagecodecs.zlibng_decode(x.tobytes()) for name, x in packed.items()}
+        film_digest, masks_digest, names = json.loads(fields["about"])
+        thumbnail = np.frombuffer(fields["thumbnail"], np.float16)
+        pixels = np.frombuffer(fields["image"], np.float16).astype(np.float32)
         image = pixels.reshape(math.isqrt(len(pixels)), -1)
-        planes = np.frombuffer(parts["masks"], np.uint8).reshape(len(names), *image.shape)
-        identity = Fingerprint(film, masks, np.frombuffer(parts["thumbnail"], np.float16))
-        return identity, Example(image, dict(zip(names, planes, strict=True)))
+        planes = np.frombuffer(fields["masks"], np.uint8).reshape(len(names), *image.shape)
+        masks = dict(zip(names, planes, strict=True))
+        target = None
+        if "target" in fields:
+            target = np.frombuffer(fields["target"], np.uint8).reshape(image.shape)
+        return Fingerprint(film_digest, masks_digest, thumbnail), Example(image, masks, target)
 
     def _key(self, case: Case) -> str:
-        stamps: list[object] = [self._recipe, list(case.masks)]
-        for path in (str(case.image), *case.masks.values()):
-            stamps += file_state(path)
-        return digest_of(stamps)
+        """Digests the recipe, and the path, size and times of each of the case's files."""
+        paths = [str(case.image), *case.masks.values()]
+        if case.target:
+            paths.append(case.target)
+        facts: list[object] = [self._recipe, list(case.masks)]
+        for path in paths:
+            facts += file_state(path)
+        return digest_of(facts)
 
     def _path(self, case: Case) -> Path:
-        key = self._keys.get(case.id) or self._keys.setdefault(case.id, self._key(case))
+        if case.id not in self._keys:
+            self._keys[case.id] = self._key(case)
+        key = self._keys[case.id]
         return self._folder / key[:2] / key
 
 
 def clear_cache(folder: Path) -> None:
     """Deletes the entries of a cache, and its folders unless they hold anything else."""
     digit = "[0-9a-f]"
-    for pattern in (f"{digit * 2}/{digit * 16}", f"{digit * 2}/.{digit * 32}.part"):
-        for path in folder.glob(pattern):
-            path.unlink(missing_ok=True)
-    for path in (*folder.glob(digit * 2), folder):
+    subfolders = digit * 2
+    entries = f"{subfolders}/{digit * 16}"
+    unfinished_entries = f"{subfolders}/.{digit * 32}.part"
+    for path in (*folder.glob(entries), *folder.glob(unfinished_entries)):
+        path.unlink(missing_ok=True)
+    for path in (*folder.glob(subfolders), folder):
         with contextlib.suppress(OSError):
             path.rmdir()
 
 
 def _pack(content: Any, level: int = 0) -> np.ndarray:
-    """Level 0 adds only a checksum. Grey levels would shrink too little to repay the time."""
+    """Wraps a buffer in a zlib stream, as a uint8 array.
+
+    Level 0 adds only a checksum. Grey levels would shrink too little to repay the time.
+    """
     return np.frombuffer(zlib.compress(content, level), np.uint8)

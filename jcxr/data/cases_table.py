@@ -1,4 +1,4 @@
-"""`cases.csv`: patients, splits, views, reference ratios and whatever else a user keeps there."""
+"""Reads `cases.csv`: patients, splits, views, reference ratios and a user's other columns."""
 
 import collections
 import dataclasses
@@ -12,36 +12,39 @@ from jcxr.data.case import Case
 from jcxr.errors import InputError
 from jcxr.io.files import picture_id
 from jcxr.io.patient_names import is_placeholder
-from jcxr.io.tables import load_table, plain_name
+from jcxr.io.tables import load_table
 
-NAME = "cases.csv"
-NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "none", "null", "-")
+FILE_NAME = "cases.csv"
+MISSING_VALUES = ("", "na", "n/a", "#n/a", "nan", "none", "null", "-")
 
-_OTHER_FORMS = (".csv.csv", ".csv.txt", ".csv.gz", ".tsv", ".xlsx", ".xls", ".ods")
+_UNREAD_EXTENSIONS = (".csv.csv", ".csv.txt", ".csv.gz", ".tsv", ".xlsx", ".xls", ".ods")
 
 
 def find_table(folder: Path) -> Path | None:
-    """Returns the `cases.csv` of `folder`, in any letter case.
+    """Returns the `cases.csv` of `folder`, in any letter case, or None.
 
     Raises:
         InputError: if there is none, but there is a spreadsheet that is plainly meant for one.
     """
     names = {name.lower(): name for name in os.listdir(folder) if name[:5].lower() == "cases"}
-    if NAME in names:
-        return folder / names[NAME]
-    for ending in _OTHER_FORMS:
-        if name := names.get(f"cases{ending}"):
-            raise InputError(f"{folder / name} is not read. Save it as {NAME}, in UTF-8.")
+    if FILE_NAME in names:
+        return folder / names[FILE_NAME]
+    for extension in _UNREAD_EXTENSIONS:
+        if name := names.get(f"cases{extension}"):
+            raise InputError(f"{folder / name} is not read. Save it as {FILE_NAME}, in UTF-8.")
     return None
 
 
 class CasesTable:
-    """A `cases.csv`, which every command reads through this class.
+    """Reads a `cases.csv` and matches its rows to films, in the same way for every command.
 
     Attributes:
-        rows: cells by column, under their line numbers.
+        rows: each row's cells by column, under its line number.
         ids: the film that each line names, with forward slashes.
         view_of: gives a row's view; see `jcxr.io.views`.
+
+    Raises:
+        InputError: if the file cannot be read, or has no id column or no rows.
     """
 
     def __init__(self, path: Path) -> None:
@@ -58,109 +61,150 @@ class CasesTable:
         self.view_of = table_columns.view_reader(self._table)
 
     def cells(self, line: int) -> dict[str, str]:
-        """Returns what a line says of its film, by lower-case column, for another table to hold."""
-        row = self.rows[line]
-        return {k.lower(): "" if row[k] == "-" else row[k] for k in row if k != self._id_column}
+        """Returns a line's cells but its id, by lower-case column, for another table to hold."""
+        return {
+            column.lower(): "" if cell == "-" else cell
+            for column, cell in self.rows[line].items()
+            if column != self._id_column
+        }
 
     def match(self, films: Collection[str], faults: list[str]) -> dict[str, int]:
-        """Finds the line of each film that has one. Adds what is ambiguous to `faults`.
+        """Returns the line number of each film that has a row.
 
         A row may add the film's extension, and may have more or fewer of the folders above it.
+        A row that gives the folders exactly is preferred.
 
         Args:
             films: ids, which are paths with forward slashes and no extension.
+            faults: receives a message for each row that fits two films, and each film on two rows.
         """
-        by_ending = collections.defaultdict(list)
+        films_by_tail = collections.defaultdict(list)
         for film in films:
-            for ending in list(_endings(film))[1:]:
-                by_ending[ending].append(film)
-        exact, loose = collections.defaultdict(list), collections.defaultdict(list)
+            for tail in _tails(film):
+                films_by_tail[tail].append(film)
+
+        exact = collections.defaultdict(list)
+        partial = collections.defaultdict(list)
         for line, name in self.ids.items():
-            if (name := name if name in films or name in by_ending else picture_id(name)) in films:
+            if name not in films and name not in films_by_tail:
+                name = picture_id(name)
+            if name in films:
                 exact[name].append(line)
                 continue
-            found = by_ending.get(name) or [each for each in _endings(name) if each in films][:1]
-            if len(found) > 1:
+            # The row has fewer folders than the film's id, or else it has more.
+            candidates = films_by_tail.get(name)
+            if not candidates:
+                candidates = [tail for tail in _tails(name) if tail in films][:1]
+            if len(candidates) > 1:
                 faults.append(
-                    f"{self.path}, line {line}: {name} may be {found[0]} or {found[1]}. "
+                    f"{self.path}, line {line}: {name} may be {candidates[0]} or {candidates[1]}. "
                     "Give its folders too."
                 )
-            elif found:
-                loose[found[0]].append(line)
-        lines = {**loose, **exact}
+            elif candidates:
+                partial[candidates[0]].append(line)
+
+        lines_by_film = {**partial, **exact}
         faults += [
-            f"{self.path}, line {some[1]}: {film} is on line {some[0]} too. Keep one of the two."
-            for film, some in lines.items()
-            if len(some) > 1
+            f"{self.path}, line {lines[1]}: {film} is on line {lines[0]} too. Keep one of the two."
+            for film, lines in lines_by_film.items()
+            if len(lines) > 1
         ]
-        return {film: some[0] for film, some in lines.items()}
+        return {film: lines[0] for film, lines in lines_by_film.items()}
 
     def mismatch(self, films: Collection[str], lines: Mapping[str, int]) -> list[str]:
         """Returns a fault if some film has no row while some row has no film.
 
         Either alone is usual. Together, they are the sign of an id that is mistyped, or that a
         spreadsheet took for a number.
+
+        Args:
+            films: the ids of the films.
+            lines: the result of `match`.
         """
-        unlisted = [film for film in films if film not in lines]
-        stray = self.ids.keys() - lines.values()
-        if not unlisted or not stray:
+        unlisted_films = [film for film in films if film not in lines]
+        unmatched_lines = self.ids.keys() - lines.values()
+        if not unlisted_films or not unmatched_lines:
             return []
+        line = min(unmatched_lines)
         return [
-            f"{self.path}, line {min(stray)}: there is no film {self.ids[min(stray)]!r}, while the "
-            f"film {unlisted[0]} has no row. Correct the id, or give every film a row."
+            f"{self.path}, line {line}: there is no film {self.ids[line]!r}, while the "
+            f"film {unlisted_films[0]} has no row. Correct the id, or give every film a row."
         ]
 
-    def describe(self, cases: Mapping[str, Case], faults: list[str]) -> list[Case]:
-        """Completes `cases`, given by id, from their rows. Adds what is wrong to `faults`."""
-        patient = table_columns.patient_column(self.path, self._table)
-        split = table_columns.split_column(self.path, self._table)
-        ctr = next((name for name in self._table.columns if plain_name(name) == "ctr"), None)
-        before = len(faults)
-        lines = self.match(cases, faults)
-        if len(faults) == before:
-            faults += self.mismatch(cases, lines)
-        if len(faults) == before and (patient or split):
-            faults += [f"{self.path} has no row for {k}. Add one." for k in cases if k not in lines]
-        described = dict(cases)
-        for name, line in sorted(lines.items(), key=lambda item: item[1]):
+    def complete_cases(self, cases: Mapping[str, Case], faults: list[str]) -> list[Case]:
+        """Returns `cases` with the patient, split, ratio, view and columns that their rows give.
+
+        Args:
+            cases: by id.
+            faults: receives a message for each faulty row, and each row that is missing.
+
+        Raises:
+            InputError: if it is unclear whether a column gives the patients or the splits.
+        """
+        patient_column = table_columns.patient_column(self.path, self._table)
+        split_column = table_columns.split_column(self.path, self._table)
+        ctr_column = table_columns.column_named(self._table, "ctr")
+        needs_every_row = bool(patient_column or split_column)
+        lines = self._match_and_check(cases, needs_every_row, faults)
+
+        completed = dict(cases)
+        for film_id, line in sorted(lines.items(), key=lambda item: item[1]):
             row = self.rows[line]
+            case = cases[film_id]
             try:
-                described[name] = dataclasses.replace(
-                    cases[name],
-                    split=_split(row[split]) if split else None,
-                    split_column=(split or "").lower(),
-                    ctr=_ratio(row[ctr]) if ctr else None,
+                case = dataclasses.replace(
+                    case,
+                    split=_parse_split(row[split_column]) if split_column else None,
+                    split_column=(split_column or "").lower(),
+                    ctr=_parse_ctr(row[ctr_column]) if ctr_column else None,
                     view=self.view_of(row),
                     columns={column.lower(): cell for column, cell in row.items()},
                 )
             except InputError as error:
                 faults.append(f"{self.path}, line {line}: {error}")
-            if patient and not is_placeholder(row[patient]):
-                described[name] = described[name].of_patient(row[patient])
-        return list(described.values())
+            if patient_column and not is_placeholder(row[patient_column]):
+                case = case.of_patient(row[patient_column])
+            completed[film_id] = case
+        return list(completed.values())
+
+    def _match_and_check(
+        self, films: Collection[str], needs_every_row: bool, faults: list[str]
+    ) -> dict[str, int]:
+        """Matches films to lines, and adds the faults of the first check that fails to `faults`."""
+        found: list[str] = []
+        lines = self.match(films, found)
+        if not found:
+            found = self.mismatch(films, lines)
+        if not found and needs_every_row:
+            unlisted = [film for film in films if film not in lines]
+            found = [f"{self.path} has no row for {film}. Add one." for film in unlisted]
+        faults += found
+        return lines
 
 
-def _endings(path: str) -> Iterator[str]:
-    """Yields `a/b/c`, `b/c` and `c`."""
-    while path:
+def _tails(path: str) -> Iterator[str]:
+    """Yields a path without ever more of its leading folders: `a/b/c` gives `b/c` and `c`."""
+    while path := path.partition("/")[2]:
         yield path
-        path = path.partition("/")[2]
 
 
-def _split(text: str) -> str:
+def _parse_split(text: str) -> str:
     if text.lower() not in table_columns.SPLIT_WORDS:
         raise InputError(f"the split is {text!r}. Write train, val or test.")
     return table_columns.SPLIT_WORDS[text.lower()]
 
 
-def _ratio(text: str) -> float | None:
-    if text.lower() in NO_VALUE:
+def _parse_ctr(text: str) -> float | None:
+    """Parses a ratio such as `0.48`, `0,48` or `48%`. A missing value gives None."""
+    if text.lower() in MISSING_VALUES:
         return None
     try:
         # A ratio is below 1, so a comma in it can only be a decimal mark.
-        value = float(text.removesuffix("%").replace(",", ".")) / (100 if "%" in text else 1)
+        value = float(text.removesuffix("%").replace(",", "."))
     except ValueError:
         value = math.nan
+    if "%" in text:
+        value /= 100
     if not 0 < value < 1:
         raise InputError(f"the ctr is {text!r}. Write a ratio such as 0.48, or leave it empty.")
     return value

@@ -1,67 +1,101 @@
-"""From a case's files to what a network learns from: its masks, or its target picture."""
+"""Turns a case's files into a training example: an image with its masks or its target image."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from jcxr.data.case import Case, CaseError, check_size
-from jcxr.data.survey import Fingerprint, digest, inspect
+from jcxr.data.fingerprints import Fingerprint, array_digest, load_checked_case
 from jcxr.errors import InputError
 from jcxr.imaging import contrast, geometry
 from jcxr.imaging.morphology import Box
-from jcxr.imaging.structures import TARGET, Structures, mirror_name
+from jcxr.imaging.structures import Structures, mirror_name
 from jcxr.io.film import Film
 from jcxr.io.reader import read
 
-# Gives a film's region, and the square image of it that the network is to see.
-Viewer = Callable[[Film], tuple[Box, np.ndarray]]
+# Maps a film to the region that the network sees, and that region as a square image (S, S).
+Preprocess = Callable[[Film], tuple[Box, np.ndarray]]
 
 
 class Example(NamedTuple):
-    """A film (S, S) in float32, and its soft uint8 masks (S, S) by structure."""
+    """Holds one film and its labels, at the network's input size S.
+
+    Attributes:
+        image: float32 (S, S).
+        masks: uint8 (S, S) by structure: the fraction of each pixel that it covers, out of 255.
+            A structure that is missing here is unlabelled.
+        target: uint8 (S, S), the image that a bone suppression network should output, with 255
+            for an `image` value of 1. None for segmentation.
+    """
 
     image: np.ndarray
     masks: dict[str, np.ndarray]
+    target: np.ndarray | None = None
+
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Example":
+        """Returns the example with `move` applied to its image, each mask and any target."""
+        masks = {name: move(mask) for name, mask in self.masks.items()}
+        target = None if self.target is None else move(self.target)
+        return Example(move(self.image), masks, target)
 
 
-def make_example(case: Case, view: Viewer, structures: Structures) -> tuple[Fingerprint, Example]:
-    """Only the masks of `structures`, and of their mirror images, are kept."""
-    if TARGET in case.masks:
-        return _pair_record(case, view)
-    film, masks, identity = inspect(case)
-    region, image = view(film)
+def make_example(
+    case: Case, preprocess: Preprocess, structures: Structures
+) -> tuple[Fingerprint, Example]:
+    """Decodes a case for segmentation, and resizes its masks as `preprocess` does its film.
+
+    Only the masks of `structures` are kept, and those that a horizontal flip turns into them.
+
+    Raises:
+        CaseError: if the case's files are unfit to train on.
+    """
+    film, masks, fingerprint = load_checked_case(case)
+    region, image = preprocess(film)
     wanted = {*structures.supervised, *map(mirror_name, structures.supervised)}
-    small = {n: geometry.coverage(masks[n][region], image.shape) for n in masks if n in wanted}
-    return identity, Example(image, small)
+    resized = {
+        name: geometry.coverage(mask[region], image.shape)
+        for name, mask in masks.items()
+        if name in wanted
+    }
+    return fingerprint, Example(image, resized)
 
 
-def as_pairs(cases: Sequence[Case]) -> list[Case]:
-    """`cases`, with their targets in place of their masks."""
-    if not any(case.target for case in cases):
-        folder = Path(cases[0].dataset, "targets")
-        raise InputError(f"There are no films without bones. Put them in {folder}/<id>.png.")
-    return [dataclasses.replace(c, masks={TARGET: c.target} if c.target else {}) for c in cases]
+def make_pair_example(case: Case, preprocess: Preprocess) -> tuple[Fingerprint, Example]:
+    """Decodes a case for bone suppression: its film, and its target in the film's grey levels.
 
+    The case's masks are not read, and the fingerprint's `masks` is a digest of the target. A case
+    that has no target gives an example without one.
 
-def read_target(case: Case, film: Film) -> np.ndarray:
-    """In the grey levels of its file, which `contrast.match` can bring to the film's."""
-    target = read(path := str(case.target)).pixels
-    check_size(path, target, str(case.image), film.pixels.shape)
-    if not target.any():
-        raise InputError(f"{path} is blank. Export it again, or remove it.")
-    return target
-
-
-def _pair_record(case: Case, view: Viewer) -> tuple[Fingerprint, Example]:
-    film, _, identity = inspect(dataclasses.replace(case, masks={}))
+    Raises:
+        CaseError: if the film or the target is unfit to train on.
+    """
+    film, _, fingerprint = load_checked_case(dataclasses.replace(case, masks={}))
+    if not case.target:
+        _, image = preprocess(film)
+        return fingerprint, Example(image, {})
     try:
         target = read_target(case, film)
     except InputError as error:
         raise CaseError([str(error)]) from None
-    region, image = view(film)
-    small = contrast.match(geometry.resize(target[region], image.shape), image)
-    identity = dataclasses.replace(identity, masks=digest([target]))
-    return identity, Example(image, {TARGET: np.rint(255 * small).astype(np.uint8)})
+    region, image = preprocess(film)
+    matched = contrast.match_greys(geometry.resize(target[region], image.shape), image)
+    fingerprint = dataclasses.replace(fingerprint, masks=array_digest([target]))
+    return fingerprint, Example(image, {}, np.rint(255 * matched).astype(np.uint8))
+
+
+def read_target(case: Case, film: Film) -> np.ndarray:
+    """Reads a case's bone-free target image, as float32 (H, W).
+
+    It keeps the grey levels of its own file, which `contrast.match_greys` can bring to the film's.
+
+    Raises:
+        InputError: if it is unreadable, blank, or of another size than `film`.
+    """
+    path = str(case.target)
+    target = read(path).pixels
+    check_size(path, target, str(case.image), film.pixels.shape)
+    if not target.any():
+        raise InputError(f"{path} is blank. Export it again, or remove it.")
+    return target

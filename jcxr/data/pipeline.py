@@ -1,4 +1,7 @@
-"""The Grain pipeline. Batch i depends on the seed and i alone, so a run can resume anywhere."""
+"""Builds the Grain input pipelines.
+
+Training batch i depends on the seed and i alone, so a run can resume at any step.
+"""
 
 import collections
 import math
@@ -8,18 +11,27 @@ import grain
 import numpy as np
 
 from jcxr.data.augment.policies import Augmentation
-from jcxr.data.batch import Batch, stack_masks
+from jcxr.data.batch import Batch, stack_example
 from jcxr.data.case import Case
 from jcxr.data.examples import Example
 from jcxr.imaging.structures import Structures
 from jcxr.runtime.parallel import threads
 
+_ENDLESS = 2**40  # More batches than any run takes.
 
-def balanced(cases: Sequence[Case], max_repeats: int) -> list[Case]:
-    """Repeats the cases of smaller data sets, so that the largest does not drown them."""
+
+def oversample_small_datasets(cases: Sequence[Case], max_repeats: int) -> list[Case]:
+    """Repeats the cases of each data set until it is about as large as the largest.
+
+    No case appears more than `max_repeats` times.
+    """
     sizes = collections.Counter(case.dataset for case in cases)
-    repeats = {name: min(round(max(sizes.values()) / n), max_repeats) for name, n in sizes.items()}
-    return [case for case in cases for _ in range(repeats[case.dataset])]
+    largest = max(sizes.values(), default=0)
+    repeated = []
+    for case in cases:
+        repeats = min(round(largest / sizes[case.dataset]), max_repeats)
+        repeated += [case] * repeats
+    return repeated
 
 
 def training_batches(
@@ -32,19 +44,25 @@ def training_batches(
     seed: int,
     rows: Sequence[int] | None = None,
 ) -> grain.MapDataset:
-    """Endless batches. Each epoch shows every variant of every film once, in a new order.
+    """Returns an endless data set of shuffled and augmented batches.
 
-    Only `rows` of each batch are read, if they are given.
+    Each epoch shows every variant of every film once, in a new order.
+
+    Args:
+        fetch: loads a case's example, as `Cache.get` does.
+        structures: gives the order of the mask channels.
+        batch_size: the number of examples in a batch, over all processes.
+        rows: the indices within each batch that this process reads. By default, all.
     """
 
-    def example(index: int, rng: np.random.Generator) -> Batch:
-        variant, film = divmod(index, len(cases))
-        record, changes = augmentation(fetch(cases[film]), variant, rng)
-        return stack_masks(record, structures, changes)
+    def load(index: int, rng: np.random.Generator) -> Batch:
+        variant, case_index = divmod(index, len(cases))
+        example, augment_params = augmentation(fetch(cases[case_index]), variant, rng)
+        return stack_example(example, structures, augment_params)
 
     indices = grain.MapDataset.range(len(cases) * augmentation.variants)
-    examples = indices.seed(seed).shuffle().repeat().random_map(example)
-    return _batches(examples, 2**40, batch_size, rows)
+    examples = indices.seed(seed).shuffle().repeat().random_map(load)
+    return _batch_rows(examples, _ENDLESS, batch_size, rows)
 
 
 def ordered_batches(
@@ -55,31 +73,41 @@ def ordered_batches(
     batch_size: int,
     rows: Sequence[int] | None = None,
 ) -> grain.MapDataset:
-    """Every case once. Unlabelled copies, which count for nothing, fill the last batch."""
+    """Returns batches that hold every case once, in order and without augmentation.
 
-    def example(index: int) -> Batch:
-        record = fetch(cases[min(index, len(cases) - 1)])
-        return stack_masks(record if index < len(cases) else Example(record.image, {}), structures)
+    The last batch is padded with copies of the last case, which are unlabelled and not `valid`.
+    The arguments are those of `training_batches`.
+    """
 
-    count = math.ceil(len(cases) / batch_size)
-    examples = grain.MapDataset.range(count * batch_size).map(example)
-    return _batches(examples, count, batch_size, rows)
+    def load(index: int) -> Batch:
+        if index < len(cases):
+            return stack_example(fetch(cases[index]), structures)
+        image_alone = Example(fetch(cases[-1]).image, {})
+        return stack_example(image_alone, structures).with_padding(np.True_)
+
+    batch_count = math.ceil(len(cases) / batch_size)
+    examples = grain.MapDataset.range(batch_count * batch_size).map(load)
+    return _batch_rows(examples, batch_count, batch_size, rows)
 
 
-def _batches(
-    examples: grain.MapDataset, count: int, size: int, rows: Sequence[int] | None
+def _batch_rows(
+    examples: grain.MapDataset, batch_count: int, batch_size: int, rows: Sequence[int] | None
 ) -> grain.MapDataset:
-    wanted = rows or range(size)
+    """Groups `examples` into batches, and loads only `rows` of each."""
+    wanted = rows or range(batch_size)
 
     def pick(index: int) -> Batch:
-        batch, place = divmod(index, len(wanted))
-        return examples[batch * size + wanted[place]]
+        batch_index, position = divmod(index, len(wanted))
+        return examples[batch_index * batch_size + wanted[position]]
 
-    return grain.MapDataset.range(count * len(wanted)).map(pick).batch(len(wanted))
+    return grain.MapDataset.range(batch_count * len(wanted)).map(pick).batch(len(wanted))
 
 
 def prefetch(batches: grain.MapDataset) -> grain.DatasetIterator:
-    """Makes batches on threads, a few ahead of their use. Close the result when done."""
-    count = max(threads() // 4, 1)  # The work is light, and more threads only queue for the GIL.
-    options = grain.ReadOptions(num_threads=count, prefetch_buffer_size=4 * count)
+    """Iterates over `batches`, which threads load a few ahead of their use.
+
+    Close the iterator to end the threads.
+    """
+    num_threads = max(threads() // 4, 1)  # The work is light, and more would queue for the GIL.
+    options = grain.ReadOptions(num_threads=num_threads, prefetch_buffer_size=4 * num_threads)
     return iter(batches.to_iter_dataset(options))

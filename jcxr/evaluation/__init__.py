@@ -1,1 +1,1 @@
-"""Masks in, numbers out."""
+"""Scores predicted masks against reference masks, and summarises the scores."""

@@ -1,4 +1,7 @@
-"""Metrics of the distance between two outlines. An outline is a mask's outermost pixels."""
+"""Measures the distance between the boundaries of two masks.
+
+A boundary is a mask's outermost pixels. Empty masks follow the rule that `overlap` gives.
+"""
 
 import math
 
@@ -10,28 +13,45 @@ from jcxr.imaging.morphology import bounding_box, interior
 METRICS = ("hd95", "mean_surface_distance", "surface_dice")
 
 
-class Outlines:
-    """Of two boolean masks (H, W). Distances are found once for each shape of pixel."""
+class SurfaceDistances:
+    """Holds the boundaries of two boolean (H, W) masks, and the distances between them.
+
+    Distances are computed once for each pixel aspect ratio, so metrics in pixels and in
+    millimetres share the work.
+    """
 
     def __init__(self, predicted: np.ndarray, truth: np.ndarray) -> None:
-        self._shape, self._points = truth.shape, (_outline(predicted), _outline(truth))
+        self._shape = truth.shape
+        self._predicted = _boundary_coordinates(predicted)
+        self._truth = _boundary_coordinates(truth)
         self._distances: dict[float, list[np.ndarray]] = {}
 
     def metrics(
         self, *, tolerance: float, spacing: tuple[float, float] = (1, 1)
     ) -> dict[str, float]:
-        """`METRICS`, in the unit of `spacing` (rows, then columns).
+        """Returns each of `METRICS`.
 
-        `hd95` is the larger of the two directed 95th percentiles. The other two pool both outlines:
-        their mean distance, and the share within `tolerance`. If only one mask is empty, the
-        distances are the film's diagonal.
+        With P the distances from each predicted boundary pixel to the nearest true one, and T
+        those the other way:
+
+            hd95 = max(95th percentile of P, 95th percentile of T)
+            mean_surface_distance = the mean of P and T, pooled
+            surface_dice = the fraction of P and T within `tolerance`, after Nikolov et al. (2018)
+
+        If only one mask is empty, both distances are the film's diagonal.
+
+        Args:
+            tolerance: in the unit of `spacing`.
+            spacing: a pixel's height and width, whose unit is also that of the distances.
         """
-        if not any(map(len, self._points)):
+        sizes = len(self._predicted), len(self._truth)
+        if not any(sizes):
             return dict.fromkeys(METRICS, math.nan)
-        if not all(map(len, self._points)):
+        if not all(sizes):
             diagonal = math.hypot(*np.multiply(self._shape, spacing))
             return {"hd95": diagonal, "mean_surface_distance": diagonal, "surface_dice": 0.0}
-        directed = [spacing[0] * each for each in self._in_rows(spacing[1] / spacing[0])]
+        height, width = spacing
+        directed = [height * distances for distances in self._directed_distances(width / height)]
         pooled = np.concatenate(directed)
         return {
             "hd95": float(max(np.percentile(distances, 95) for distances in directed)),
@@ -39,18 +59,24 @@ class Outlines:
             "surface_dice": float((pooled <= tolerance + 1e-9).mean()),
         }
 
-    def _in_rows(self, aspect: float) -> list[np.ndarray]:
+    def _directed_distances(self, aspect: float) -> list[np.ndarray]:
+        """Returns the distances each way in pixel heights, for pixels `aspect` times as wide."""
         if aspect not in self._distances:
-            ours, theirs = (points * (1, aspect) for points in self._points)
-            self._distances[aspect] = [
-                KDTree(b, leafsize=32, balanced_tree=False).query(a)[0]
-                for a, b in ((ours, theirs), (theirs, ours))
-            ]
+            predicted = self._predicted * (1, aspect)
+            truth = self._truth * (1, aspect)
+            self._distances[aspect] = [_nearest(predicted, truth), _nearest(truth, predicted)]
         return self._distances[aspect]
 
 
-def _outline(mask: np.ndarray) -> np.ndarray:
+def _nearest(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Returns the distance from each of `points` to the nearest of `targets`."""
+    return KDTree(targets, leafsize=32, balanced_tree=False).query(points)[0]
+
+
+def _boundary_coordinates(mask: np.ndarray) -> np.ndarray:
+    """Returns the (row, column) of each outermost pixel of `mask`, as floats (n, 2)."""
     rows, columns = bounding_box(mask)
     crop = mask[rows, columns]
-    places = np.divmod(np.flatnonzero(crop & ~interior(crop)), max(crop.shape[1], 1))
-    return np.transpose(places) + np.array([rows.start, columns.start], float)
+    indices = np.flatnonzero(crop & ~interior(crop))
+    coordinates = np.divmod(indices, max(crop.shape[1], 1))
+    return np.transpose(coordinates) + np.array([rows.start, columns.start], float)

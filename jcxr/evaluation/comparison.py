@@ -1,4 +1,4 @@
-"""An ensemble's members and its variants side by side, on the same films."""
+"""Compares an ensemble's members and variants on the same films."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,33 +7,52 @@ from jcxr.evaluation import lesions, statistics
 from jcxr.evaluation.scoring import CaseScores
 from jcxr.imaging.structures import sort_structures
 
-COLUMNS = ("kind", "name", "structure", "dice", *lesions.FIGURES, "gain", "gain_low", "gain_high")
+COLUMNS = ("kind", "name", "structure", "dice", *lesions.METRICS, "gain", "gain_low", "gain_high")
+
+# The scores of each model, under its kind (such as "member") and its name.
+ScoresByModel = Mapping[tuple[str, str], Sequence[CaseScores]]
 
 
-def compare(scores: Mapping[tuple[str, str], Sequence[CaseScores]]) -> list[dict[str, Any]]:
-    """`COLUMNS`, from scores by kind and name.
+def compare(scores: ScoresByModel) -> list[dict[str, Any]]:
+    """Returns the rows of `comparison.csv`: one with `COLUMNS` for each structure and model.
 
-    `gain` is in Dice, pooled for a lesion, over the "member" that does best on these very films.
+    Every model's scores must be of the same films, in the same order. `gain` is a model's Dice,
+    pooled for a lesion, less that of the "member" that does best on these same films.
     """
-    films, rows = next(iter(scores.values())), []
+    films = next(iter(scores.values()))
+    rows = []
     for structure in sort_structures(name for film in films for name in film.by_unit["px"]):
-        chosen = [n for n, film in enumerate(films) if structure in film.by_unit["px"]]
-        patients = [films[n].case.person for n in chosen]
-        names = lesions.FIGURES if structure in films[chosen[0]].tallies else ("dice",)
-        each = {key: _figures([own[n] for n in chosen], structure) for key, own in scores.items()}
-        values = {key: statistics.estimate(names, each[key], patients) for key in each}
-        members = [key for key in each if key[0] == "member"]
-        best = max(members, key=lambda key: values[key][names[0]]["value"] or 0)
-        for key, own in values.items():
-            change = statistics.difference(each[key], each[best])
-            gain = statistics.estimate(names, change, patients)[names[0]]
-            row = {"kind": key[0], "name": key[1], "structure": structure, "gain": gain["value"]}
-            row |= {"gain_low": gain["ci_low"], "gain_high": gain["ci_high"]}
-            rows.append(row | {name: own[name]["value"] for name in names})
+        indices = [i for i, film in enumerate(films) if structure in film.by_unit["px"]]
+        labelled = {model: [own[i] for i in indices] for model, own in scores.items()}
+        rows += _compare_on(structure, labelled)
     return rows
 
 
-def _figures(films: Sequence[CaseScores], structure: str) -> statistics.Statistic:
-    if structure not in films[0].tallies:
-        return statistics.mean_of([film.by_unit["px"][structure]["dice"] for film in films])
-    return lambda weights: lesions.figures(weights, [film.tallies[structure] for film in films])
+def _compare_on(structure: str, scores: ScoresByModel) -> list[dict[str, Any]]:
+    """Returns one structure's rows, from the scores of the films that are labelled with it."""
+    films = next(iter(scores.values()))
+    patients = [film.case.person for film in films]
+    metrics = lesions.METRICS if structure in films[0].tallies else ("dice",)
+    dice = metrics[0]
+    by_model = {model: _statistic(own, structure) for model, own in scores.items()}
+    estimates = {
+        model: statistics.estimate(metrics, statistic, patients)
+        for model, statistic in by_model.items()
+    }
+    members = [(kind, name) for kind, name in scores if kind == "member"]
+    best = max(members, key=lambda model: estimates[model][dice]["value"] or 0)
+    rows = []
+    for (kind, name), estimate in estimates.items():
+        difference = statistics.difference(by_model[kind, name], by_model[best])
+        gain = statistics.estimate(metrics, difference, patients)[dice]
+        row = {"kind": kind, "name": name, "structure": structure, "gain": gain["value"]}
+        row |= {"gain_low": gain["ci_low"], "gain_high": gain["ci_high"]}
+        rows.append(row | {metric: estimate[metric]["value"] for metric in metrics})
+    return rows
+
+
+def _statistic(films: Sequence[CaseScores], structure: str) -> statistics.Statistic:
+    """Returns the statistic of an organ's mean Dice, or of all of a lesion's metrics."""
+    if structure in films[0].tallies:
+        return lesions.statistic_of([film.tallies[structure] for film in films])
+    return statistics.mean_of([film.by_unit["px"][structure]["dice"] for film in films])

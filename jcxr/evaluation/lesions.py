@@ -1,4 +1,8 @@
-"""Scores that suit lesions, which are small, come in pieces, and are missing from many films."""
+"""Scores lesions, which are small, may be many to a film, and are absent from many films.
+
+A lesion is an 8-connected component of a true mask, and a mark is one of a predicted mask. A
+positive film has at least one lesion.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -6,28 +10,42 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from jcxr.evaluation import statistics
+from jcxr.evaluation import overlap, statistics
 from jcxr.evaluation.statistics import divide
 from jcxr.imaging import geometry
 from jcxr.imaging.morphology import bounding_box, full_box
 
-FIGURES = (
-    *("pooled_dice", "mean_dice", "pooled_iou", "mean_iou", "pooled_precision", "pooled_recall"),
-    *("false_alarms", "film_sensitivity", "auc", "lesion_sensitivity", "false_marks_per_film"),
+METRICS = (
+    "pooled_dice",
+    "mean_dice",
+    "pooled_iou",
+    "mean_iou",
+    "pooled_precision",
+    "pooled_recall",
+    "false_alarms",
+    "film_sensitivity",
+    "auc",
+    "lesion_sensitivity",
+    "false_marks_per_film",
 )
-THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
+FROC_THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
 
-_TOUCHING = np.ones((3, 3), bool)
-_SWEEP_GRID = (256, 256)
+_CLASS_METRICS = "miou", "precision", "recall", "f1", "type_accuracy", "type_accuracy_with_lesions"
+_EIGHT_CONNECTED = np.ones((3, 3), bool)
+_FROC_GRID = (256, 256)
 
 
 class Tally(NamedTuple):
-    """One film's counts for one structure. A lesion, or a mark, is a connected piece of a mask.
+    """Holds one film's counts for one kind of lesion. Its fields name CSV columns and JSON keys.
 
     Attributes:
-        lesions_found: those that any mark overlaps.
-        false_marks: those that overlap no lesion.
-        film_score: the heat map's highest value, or without one, the share of the film marked.
+        true_px: the true mask's area, tp + fn.
+        marked_px: the predicted mask's area, tp + fp.
+        hit_px: the area that they share, tp.
+        lesions: how many connected components the true mask has.
+        lesions_found: how many lesions any mark overlaps.
+        false_marks: how many marks overlap no lesion.
+        film_score: the heat map's highest value or, without one, the fraction of the film marked.
     """
 
     true_px: int
@@ -39,93 +57,163 @@ class Tally(NamedTuple):
     film_score: float
 
 
-def tally(marked: np.ndarray, truth: np.ndarray, heat: np.ndarray | None) -> Tally:
-    hit = marked & truth
-    (lesions, found), (marks, true_marks) = _pieces(truth, hit), _pieces(marked, hit)
-    areas = (int(np.count_nonzero(mask)) for mask in (truth, marked, hit))
-    score = float(marked.mean() if heat is None else heat.max())
-    return Tally._make([*areas, lesions, found, marks - true_marks, score])
+def tally(predicted: np.ndarray, truth: np.ndarray, heat: np.ndarray | None) -> Tally:
+    """Counts the pixels, lesions and marks of two boolean (H, W) masks, with any heat map."""
+    intersection = predicted & truth
+    lesions, lesions_found = _count_components(truth, intersection)
+    marks, true_marks = _count_components(predicted, intersection)
+    return Tally(
+        true_px=int(np.count_nonzero(truth)),
+        marked_px=int(np.count_nonzero(predicted)),
+        hit_px=int(np.count_nonzero(intersection)),
+        lesions=lesions,
+        lesions_found=lesions_found,
+        false_marks=marks - true_marks,
+        film_score=float(predicted.mean() if heat is None else heat.max()),
+    )
 
 
-def sweep(heat: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Lesions found and false marks, (`THRESHOLDS`, 2). Marks are counted on a small grid."""
+def froc_counts(heat: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Counts one film's lesions found and false marks, at each threshold of the FROC curve.
+
+    For speed, the marks of a large film are counted on a small grid.
+
+    Args:
+        heat: float32 (H, W), from 0 to 1.
+        truth: bool (H, W).
+
+    Returns:
+        Integers (len(FROC_THRESHOLDS), 2): the lesions found, then the false marks.
+    """
     box = bounding_box(truth) if truth.any() else full_box((1, 1))
-    labels, count = ndimage.label(truth[box], _TOUCHING)
+    labels, count = ndimage.label(truth[box], _EIGHT_CONNECTED)
     peaks = np.zeros(count + 1, np.float32)
     np.maximum.at(peaks, labels[truth[box]], heat[box][truth[box]])
-    if truth.size > np.prod(_SWEEP_GRID):
-        heat, truth = geometry.resize(heat, _SWEEP_GRID), geometry.coverage(truth, _SWEEP_GRID) > 0
-    marks = (_pieces(hot, hot & truth) for hot in (heat > level for level in THRESHOLDS))
-    return np.c_[(peaks[1:, None] > THRESHOLDS).sum(0), [every - true for every, true in marks]]
+    lesions_found = (peaks[1:, None] > FROC_THRESHOLDS).sum(0)
+
+    if truth.size > np.prod(_FROC_GRID):
+        heat = geometry.resize(heat, _FROC_GRID)
+        truth = geometry.coverage(truth, _FROC_GRID) > 0
+    false_marks = []
+    for threshold in FROC_THRESHOLDS:
+        predicted = heat > threshold
+        marks, true_marks = _count_components(predicted, predicted & truth)
+        false_marks.append(marks - true_marks)
+    return np.column_stack([lesions_found, false_marks])
 
 
-def _pieces(mask: np.ndarray, hit: np.ndarray) -> tuple[int, int]:
-    """How many `mask` has, and how many of them `hit` touches."""
+def _count_components(mask: np.ndarray, subset: np.ndarray) -> tuple[int, int]:
+    """Returns how many connected components `mask` has, and how many its `subset` touches."""
     if not mask.any():
         return 0, 0
-    labels, count = ndimage.label(mask[box := bounding_box(mask)], _TOUCHING)
-    return count, int(np.count_nonzero(np.bincount(labels[hit[box]])))
+    box = bounding_box(mask)
+    labels, count = ndimage.label(mask[box], _EIGHT_CONNECTED)
+    return count, int(np.count_nonzero(np.bincount(labels[subset[box]])))
 
 
-def figures(weights: np.ndarray, tallies: Sequence[Tally]) -> np.ndarray:
-    """`FIGURES` (R, M), for each row of the films' `weights` (R, n).
+def weighted_metrics(weights: np.ndarray, tallies: Sequence[Tally]) -> np.ndarray:
+    """Computes `METRICS` for each weighting of the films.
 
-    Overlaps are of the films with lesions; `false_alarms` is the share of the others with any mark.
+    Dice, IoU, precision and recall are over positive films: "pooled" from their summed counts,
+    and "mean" film by film. `film_sensitivity` is the fraction of positive films with any mark,
+    and `false_alarms` that of the others.
+
+    Args:
+        weights: (R, n), how often each of n films counts in each of R resamples.
+        tallies: one for each film.
+
+    Returns:
+        (R, len(METRICS)), with NaN where a metric is undefined.
     """
-    true, marked, hit, lesions, found, false, score = np.array(tallies, float).T
-    sick, well, either = weights * (true > 0), weights * (true == 0), true + marked - hit
-    ones = np.ones_like(true)
+    true_px, marked_px, tp, lesions, lesions_found, false_marks, score = np.array(tallies, float).T
+    fn = true_px - tp
+    fp = marked_px - tp
+    positives = weights * (true_px > 0)
+    negatives = weights * (true_px == 0)
+    pooled = positives @ tp, positives @ fn, positives @ fp
 
-    def ratio(films: np.ndarray, above: np.ndarray, below: np.ndarray = ones) -> np.ndarray:
-        return divide(films @ above, films @ below)
+    def mean(values: np.ndarray, films: np.ndarray) -> np.ndarray:
+        # Only films of weight 0 have NaN, which would still spoil the sum.
+        return divide(films @ np.nan_to_num(values), films.sum(1))
 
-    columns = (
-        ratio(sick, 2 * hit, true + marked),
-        ratio(sick, 2 * hit / np.maximum(true + marked, 1)),
-        ratio(sick, hit, either),
-        ratio(sick, hit / np.maximum(either, 1)),
-        ratio(sick, hit, marked),
-        ratio(sick, hit, true),
-        ratio(well, marked > 0),
-        ratio(sick, marked > 0),
-        _auc(sick, well, score),
-        ratio(weights, found, lesions),
-        ratio(weights, false),
-    )
-    return np.stack(columns, 1)
+    columns = {
+        "pooled_dice": overlap.dice(*pooled),
+        "mean_dice": mean(overlap.dice(tp, fn, fp), positives),
+        "pooled_iou": overlap.jaccard(*pooled),
+        "mean_iou": mean(overlap.jaccard(tp, fn, fp), positives),
+        "pooled_precision": divide(positives @ tp, positives @ marked_px),
+        "pooled_recall": divide(positives @ tp, positives @ true_px),
+        "false_alarms": mean(marked_px > 0, negatives),
+        "film_sensitivity": mean(marked_px > 0, positives),
+        "auc": _auc(positives, negatives, score),
+        "lesion_sensitivity": divide(weights @ lesions_found, weights @ lesions),
+        "false_marks_per_film": mean(false_marks, weights),
+    }
+    return np.stack([columns[name] for name in METRICS], 1)
 
 
-def _auc(sick: np.ndarray, well: np.ndarray, score: np.ndarray) -> np.ndarray:
-    """The chance that a film with lesions outscores one without. A tie counts a half."""
-    order = np.argsort(score)
-    starts = np.unique(score[order], return_index=True)[1]
-    sick, well = (np.add.reduceat(x[:, order], starts, 1) for x in (sick, well))
-    return divide((sick * (well.cumsum(1) - well / 2)).sum(1), sick.sum(1) * well.sum(1))
+def statistic_of(tallies: Sequence[Tally]) -> statistics.Statistic:
+    """Returns `weighted_metrics` of these films as a statistic to bootstrap."""
+    return lambda weights: weighted_metrics(weights, tallies)
+
+
+def _auc(positives: np.ndarray, negatives: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Returns the probability that a positive film outscores a negative one. A tie counts a half.
+
+    `positives` and `negatives` are the films' weights (R, n), and `scores` is (n,).
+    """
+    order = np.argsort(scores)
+    starts = np.unique(scores[order], return_index=True)[1]
+    positives_at_score = np.add.reduceat(positives[:, order], starts, 1)
+    negatives_at_score = np.add.reduceat(negatives[:, order], starts, 1)
+    negatives_outscored = negatives_at_score.cumsum(1) - negatives_at_score / 2
+    pairs = positives_at_score.sum(1) * negatives_at_score.sum(1)
+    return divide((positives_at_score * negatives_outscored).sum(1), pairs)
 
 
 def summarise(
     tallies: Sequence[Tally], sweeps: Sequence[np.ndarray], patients: Sequence[Hashable]
 ) -> dict[str, Any]:
-    """Of one structure. It has a "froc" curve only if there is a sweep for every film."""
-    sick, count = sum(each.true_px > 0 for each in tallies), sum(each.lesions for each in tallies)
-    curve = zip(THRESHOLDS, sum(sweeps, np.zeros((len(THRESHOLDS), 2))).tolist(), strict=True)
+    """Summarises one kind of lesion over many films, as in `summary.json`.
+
+    Args:
+        tallies: one for each film.
+        sweeps: the `froc_counts` of each film that has a heat map.
+        patients: each film's patient.
+
+    Returns:
+        Counts of films and lesions, each of `METRICS` with its interval, and the "froc" curve. The
+        curve is empty unless there are lesions and every film has a heat map.
+    """
+    positives = sum(film.true_px > 0 for film in tallies)
+    lesions = sum(film.lesions for film in tallies)
+    froc = []
+    if lesions and len(sweeps) == len(tallies):
+        totals = np.sum(sweeps, axis=0).tolist()
+        for threshold, (lesions_found, false_marks) in zip(FROC_THRESHOLDS, totals, strict=True):
+            point = {
+                "threshold": threshold,
+                "sensitivity": lesions_found / lesions,
+                "false_marks": false_marks / len(tallies),
+            }
+            froc.append(point)
     return {
-        "films_with": sick,
-        "films_without": len(tallies) - sick,
-        "lesions": count,
-        **statistics.estimate(FIGURES, lambda weights: figures(weights, tallies), patients),
-        "froc": [
-            {"threshold": t, "sensitivity": found / count, "false_marks": false / len(tallies)}
-            for t, (found, false) in curve
-            if count and len(sweeps) == len(tallies)
-        ],
+        "films_with": positives,
+        "films_without": len(tallies) - positives,
+        "lesions": lesions,
+        **statistics.estimate(METRICS, statistic_of(tallies), patients),
+        "froc": froc,
     }
 
 
-def background(marked: Sequence[np.ndarray], truth: Sequence[np.ndarray]) -> tuple[int, ...]:
-    """The true, marked and hit pixels of what is no lesion of any kind."""
-    ours, theirs = (~np.logical_or.reduce(masks) for masks in (marked, truth))
-    return tuple(int(np.count_nonzero(mask)) for mask in (theirs, ours, ours & theirs))
+def background_areas(
+    predicted: Sequence[np.ndarray], truth: Sequence[np.ndarray]
+) -> tuple[int, ...]:
+    """Returns (true_px, marked_px, hit_px) for the background, given a mask of each lesion kind."""
+    predicted_background = ~np.logical_or.reduce(predicted)
+    true_background = ~np.logical_or.reduce(truth)
+    masks = true_background, predicted_background, predicted_background & true_background
+    return tuple(int(np.count_nonzero(mask)) for mask in masks)
 
 
 def summarise_classes(
@@ -133,27 +221,47 @@ def summarise_classes(
     backgrounds: Sequence[Sequence[int]],
     patients: Sequence[Hashable],
 ) -> dict[str, Any]:
-    """The tuberculosis paper's figures, for films that all have the same structures.
+    """Summarises all kinds of lesion together, with the tuberculosis paper's metrics.
 
-    Its means are over classes, of which the background is one, with pixels pooled over all films.
-    A film's type is right if exactly the classes that it shows are marked.
+    MIoU, precision, recall and F1 pool the pixels of all films. They are then averaged over the
+    classes that are labelled or predicted anywhere, of which the background is one. A film counts
+    for `type_accuracy` if exactly the classes that it shows are marked.
+
+    Args:
+        films: each film's tallies by structure. All must have the same structures.
+        backgrounds: each film's `background_areas`.
+        patients: each film's patient.
     """
     names = list(films[0])
-    areas = [[film[name][:3] for name in names] for film in films]
-    true, marked, hit = np.concatenate([areas, np.array(backgrounds)[:, None]], 1).transpose(
-        2, 0, 1
-    )
-    right, sick = ((true > 0) == (marked > 0))[:, :-1].all(1), true[:, :-1].any(1)
-    ratios = (hit, true + marked - hit), (hit, marked), (hit, true), (2 * hit, true + marked)
+    areas = []  # (films, classes, 3), with the background as the last class.
+    for film, background in zip(films, backgrounds, strict=True):
+        lesion_areas = [film[name][:3] for name in names]
+        areas.append([*lesion_areas, background])
+    true_px, marked_px, hit_px = np.array(areas).transpose(2, 0, 1)
+    has_right_types = ((true_px > 0) == (marked_px > 0))[:, :-1].all(1)
+    is_positive = true_px[:, :-1].any(1)
 
     def statistic(weights: np.ndarray) -> np.ndarray:
-        shown = weights @ (true + marked) > 0
-        each = [weights @ above / np.maximum(weights @ below, 1) for above, below in ratios]
-        types = [divide(w @ right, w.sum(1)) for w in (weights, weights * sick)]
-        # With no lesion to find, a mean would be the background's alone.
-        means = [np.where(weights @ sick > 0, x.sum(1) / shown.sum(1), np.nan) for x in each]
-        return np.stack([*means, *types], 1)
+        tp = weights @ hit_px
+        fn = weights @ true_px - tp
+        fp = weights @ marked_px - tp
+        classes_present = (tp + fn + fp > 0).sum(1)
+        positives = weights * is_positive
 
-    keys = "miou", "precision", "recall", "f1", "type_accuracy", "type_accuracy_with_lesions"
-    counts = {"classes": names, "films": len(films), "films_with": int(sick.sum())}
-    return counts | statistics.estimate(keys, statistic, patients)
+        def mean_over_classes(values: np.ndarray) -> np.ndarray:
+            mean = np.nan_to_num(values).sum(1) / classes_present
+            # With no lesion to find, the mean would be the background's alone.
+            return np.where(positives.any(1), mean, np.nan)
+
+        columns = {
+            "miou": mean_over_classes(overlap.jaccard(tp, fn, fp)),
+            "precision": mean_over_classes(divide(tp, tp + fp)),
+            "recall": mean_over_classes(divide(tp, tp + fn)),
+            "f1": mean_over_classes(overlap.dice(tp, fn, fp)),
+            "type_accuracy": divide(weights @ has_right_types, weights.sum(1)),
+            "type_accuracy_with_lesions": divide(positives @ has_right_types, positives.sum(1)),
+        }
+        return np.stack([columns[name] for name in _CLASS_METRICS], 1)
+
+    counts = {"classes": names, "films": len(films), "films_with": int(is_positive.sum())}
+    return counts | statistics.estimate(_CLASS_METRICS, statistic, patients)

@@ -1,9 +1,9 @@
-"""Every score of one case, and the summary of many."""
+"""Computes every score of one case, and summarises the scores of many."""
 
 import collections
 import dataclasses
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,21 +15,22 @@ from jcxr.imaging.structures import Masks, sort_structures
 T = TypeVar("T")
 
 METRICS = (*overlap.METRICS, *boundary.METRICS)
-DEFAULT_TOLERANCE = 2.0
+DEFAULT_TOLERANCE = 2.0  # For surface Dice, in the unit of the distances.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class CaseScores:
-    """The scores of one case.
+    """Holds the scores of one case.
 
     Attributes:
-        by_unit: `METRICS` by structure, with distances in "px" and, given a spacing, in "mm".
-        ctr: the predicted ratio; NaN if none could be measured.
-        reference_ctr: from `cases.csv`, or else from the true masks. None if there is none, or if
-            the prediction is not of a kind that gives a ratio.
-        tallies: for each structure that is a lesion.
-        sweeps: likewise, if it has a heat map.
-        background: see `lesions.background`.
+        by_unit: values as `by_unit[unit][structure][metric]`, for each of `METRICS`. The unit is
+            that of distances: "px", and also "mm" if the film has a spacing.
+        ctr: the predicted CTR, or NaN if none could be measured.
+        reference_ctr: the CTR from `cases.csv`, or failing that from the true masks. None if there
+            is neither, or if the model does not predict both the heart and the lungs.
+        tallies: the counts of each structure that is a lesion.
+        sweeps: the `lesions.froc_counts` of each lesion that has a heat map.
+        background: the `lesions.background_areas`, or nothing if no structure is a lesion.
     """
 
     case: Case
@@ -42,6 +43,7 @@ class CaseScores:
 
     @property
     def ctr_error(self) -> float:
+        """Returns the CTR's absolute error, for a case that has a `reference_ctr`."""
         return float(statistics.ctr_errors(np.array(self.ctr), np.array(self.reference_ctr)))
 
 
@@ -55,48 +57,78 @@ def score_case(
     lesion_names: Collection[str] = (),
     heat: Mapping[str, np.ndarray] = {},
 ) -> CaseScores:
-    """Scores the structures that are both predicted and labelled."""
+    """Scores the structures that are both predicted and labelled.
+
+    Args:
+        case: supplies any reference CTR, and is kept with the scores.
+        predicted: boolean (H, W) masks by structure, on the film's own grid.
+        truth: the reference masks, on the same grid.
+        spacing_mm: a pixel's height and width, if known.
+        tolerance: the distance within which surface Dice counts two boundaries as matching.
+        lesion_names: the structures that are lesions.
+        heat: float32 (H, W) heat maps from 0 to 1, for any of the lesions.
+    """
     names = [name for name in truth if name in predicted]
-    counted = {name: overlap.overlap(predicted[name], truth[name]) for name in names}
-    outlines = {name: boundary.Outlines(predicted[name], truth[name]) for name in names}
-    spacings = {"px": (1.0, 1.0)} | ({"mm": spacing_mm} if spacing_mm else {})
-    by_unit = {
-        unit: {
-            name: {metric: float(value) for metric, value in counted[name].items()}
-            | outlines[name].metrics(tolerance=tolerance, spacing=spacing)
-            for name in names
-        }
-        for unit, spacing in spacings.items()
-    }
-    ratio, reference = math.nan, None
-    if ctr.can_measure(predicted):
-        ours, theirs = ctr.measure(predicted), None if case.ctr else ctr.measure(truth)
-        ratio, reference = ours.ctr if ours else math.nan, theirs.ctr if theirs else case.ctr
-    of_lesions = _score_lesions([n for n in names if n in lesion_names], predicted, truth, heat)
-    return CaseScores(case, by_unit, ratio, reference, *of_lesions)
+    by_unit = _score_masks(names, predicted, truth, spacing_mm, tolerance)
+    predicted_ctr, reference_ctr = _measure_ctrs(case, predicted, truth)
+
+    kinds = [name for name in names if name in lesion_names]
+    tallies = {name: lesions.tally(predicted[name], truth[name], heat.get(name)) for name in kinds}
+    sweeps = {name: lesions.froc_counts(heat[name], truth[name]) for name in kinds if name in heat}
+    background: tuple[int, ...] = ()
+    if kinds:
+        background = lesions.background_areas(
+            [predicted[name] for name in kinds], [truth[name] for name in kinds]
+        )
+    return CaseScores(case, by_unit, predicted_ctr, reference_ctr, tallies, sweeps, background)
 
 
-def _score_lesions(
-    names: Sequence[str], predicted: Masks, truth: Masks, heat: Masks
-) -> tuple[dict[str, lesions.Tally], dict[str, np.ndarray], tuple[int, ...]]:
-    marked, true = ([masks[name] for name in names] for masks in (predicted, truth))
-    return (
-        {name: lesions.tally(predicted[name], truth[name], heat.get(name)) for name in names},
-        {name: lesions.sweep(heat[name], truth[name]) for name in names if name in heat},
-        lesions.background(marked, true) if names else (),
-    )
+def _score_masks(
+    names: Sequence[str],
+    predicted: Masks,
+    truth: Masks,
+    spacing_mm: tuple[float, float] | None,
+    tolerance: float,
+) -> dict[str, dict[str, dict[str, float]]]:
+    """Computes `CaseScores.by_unit` for the structures `names`."""
+    spacings = {"px": (1.0, 1.0)}
+    if spacing_mm:
+        spacings["mm"] = spacing_mm
+    by_unit: dict[str, dict[str, dict[str, float]]] = {unit: {} for unit in spacings}
+    for name in names:
+        values = overlap.overlap(predicted[name], truth[name])
+        overlaps = {metric: float(value) for metric, value in values.items()}
+        distances = boundary.SurfaceDistances(predicted[name], truth[name])
+        for unit, spacing in spacings.items():
+            by_unit[unit][name] = overlaps | distances.metrics(tolerance=tolerance, spacing=spacing)
+    return by_unit
+
+
+def _measure_ctrs(case: Case, predicted: Masks, truth: Masks) -> tuple[float, float | None]:
+    """Returns `CaseScores.ctr` and `CaseScores.reference_ctr`."""
+    if not ctr.can_measure(predicted):
+        return math.nan, None
+    measured = ctr.measure(predicted)
+    predicted_ctr = measured.ctr if measured else math.nan
+    reference = None if case.ctr else ctr.measure(truth)
+    return predicted_ctr, reference.ctr if reference else case.ctr
 
 
 def common_unit(films: Sequence[Mapping[str, object]]) -> str:
-    """Millimetres only if every film has a spacing, so that no mean mixes units."""
+    """Returns "mm" if every film's `by_unit` has it, and otherwise "px", so no mean mixes units."""
     return "mm" if films and all("mm" in by_unit for by_unit in films) else "px"
 
 
 def group_of(case: Case, column: str) -> str:
+    """Returns the case's value in a column of `cases.csv`, or "" if it has none.
+
+    Without a column "dataset", that name gives the data set that the case came from.
+    """
     return case.columns.get(column, case.dataset if column == "dataset" else "")
 
 
 def grouped(items: Sequence[T], keys: Sequence[str]) -> dict[str, list[T]]:
+    """Groups `items` by their `keys`, one for each item, in the keys' sorted order."""
     groups = collections.defaultdict(list)
     for item, key in zip(items, keys, strict=True):
         groups[key].append(item)
@@ -104,52 +136,77 @@ def grouped(items: Sequence[T], keys: Sequence[str]) -> dict[str, list[T]]:
 
 
 def summarise(scores: Sequence[CaseScores], by: Sequence[str] = ()) -> dict[str, Any]:
-    """Statistics of all `scores`, and again for each value of each column in `by`."""
+    """Returns the statistics of `summary.json`, overall and for each group of cases.
+
+    Args:
+        scores: one for each case.
+        by: columns of `cases.csv`. Each value of each column makes a group.
+    """
     unit = common_unit([score.by_unit for score in scores])
-    summary = {"distance_unit": unit, **_summarise(scores, unit), "by": {}}
+    summary = {"distance_unit": unit, **_summarise_group(scores, unit), "by": {}}
     for column in by:
         groups = grouped(scores, [group_of(score.case, column) for score in scores])
-        summary["by"][column] = {value: _summarise(some, unit) for value, some in groups.items()}
+        summary["by"][column] = {
+            value: _summarise_group(group, unit) for value, group in groups.items()
+        }
     return summary
 
 
-def _summarise(scores: Sequence[CaseScores], unit: str) -> dict[str, Any]:
-    structures = {}
-    for name in sort_structures(name for score in scores for name in score.by_unit[unit]):
-        some = [score for score in scores if name in score.by_unit[unit]]
-        values = {metric: [s.by_unit[unit][name][metric] for s in some] for metric in METRICS}
-        structures[name] = statistics.describe(values, [s.case.person for s in some])
+def _summarise_group(scores: Sequence[CaseScores], unit: str) -> dict[str, Any]:
+    names = sort_structures(name for score in scores for name in score.by_unit[unit])
+    kinds = sort_structures(name for score in scores for name in score.tallies)
     return {
         "cases": len(scores),
-        "structures": structures,
+        "structures": {name: _summarise_structure(scores, name, unit) for name in names},
         "ctr": _summarise_ctr(scores),
-    } | _summarise_lesions(scores)
+        "lesions": {name: _summarise_lesion(scores, name) for name in kinds},
+        "lesion_classes": _summarise_lesion_classes(scores, kinds),
+    }
 
 
-def _summarise_lesions(scores: Sequence[CaseScores]) -> dict[str, Any]:
-    each = {}
-    for name in sort_structures(name for score in scores for name in score.tallies):
-        some = [score for score in scores if name in score.tallies]
-        sweeps = [score.sweeps[name] for score in some if name in score.sweeps]
-        tallies, patients = [s.tallies[name] for s in some], [s.case.person for s in some]
-        each[name] = lesions.summarise(tallies, sweeps, patients)
-    if not (whole := [score for score in scores if each and len(score.tallies) == len(each)]):
-        return {"lesions": each, "lesion_classes": None}
-    films, patients = [s.tallies for s in whole], [s.case.person for s in whole]
-    classes = lesions.summarise_classes(films, [s.background for s in whole], patients)
-    return {"lesions": each, "lesion_classes": classes}
+def _summarise_structure(scores: Sequence[CaseScores], name: str, unit: str) -> dict[str, Any]:
+    scores = [score for score in scores if name in score.by_unit[unit]]
+    values = {}
+    for metric in METRICS:
+        values[metric] = [score.by_unit[unit][name][metric] for score in scores]
+    return statistics.describe(values, _patients(scores))
+
+
+def _summarise_lesion(scores: Sequence[CaseScores], name: str) -> dict[str, Any]:
+    scores = [score for score in scores if name in score.tallies]
+    tallies = [score.tallies[name] for score in scores]
+    sweeps = [score.sweeps[name] for score in scores if name in score.sweeps]
+    return lesions.summarise(tallies, sweeps, _patients(scores))
+
+
+def _summarise_lesion_classes(
+    scores: Sequence[CaseScores], kinds: Sequence[str]
+) -> dict[str, Any] | None:
+    """Summarises the cases that are labelled for all `kinds` of lesion, if there are any."""
+    scores = [score for score in scores if len(score.tallies) == len(kinds)]
+    if not kinds or not scores:
+        return None
+    tallies = [score.tallies for score in scores]
+    backgrounds = [score.background for score in scores]
+    return lesions.summarise_classes(tallies, backgrounds, _patients(scores))
 
 
 def _summarise_ctr(scores: Sequence[CaseScores]) -> dict[str, Any] | None:
+    """Summarises the cases that have a reference CTR, if there are any."""
     scores = [score for score in scores if score.reference_ctr is not None]
     if not scores:
         return None
-    predicted, reference = np.array([(s.ctr, s.reference_ctr) for s in scores]).T
-    patients = [score.case.person for score in scores]
+    predicted = np.array([score.ctr for score in scores])
+    reference = np.array([score.reference_ctr for score in scores])
+    patients = _patients(scores)
     return {
         "n": len(scores),
         "missed": int(np.isnan(predicted).sum()),
         "enlarged": int((reference > ctr.ENLARGED).sum()),
-        **statistics.describe({"absolute_error": [s.ctr_error for s in scores]}, patients),
+        **statistics.describe({"absolute_error": [score.ctr_error for score in scores]}, patients),
         **statistics.agreement(predicted, reference, patients),
     }
+
+
+def _patients(scores: Sequence[CaseScores]) -> list[Hashable]:
+    return [score.case.person for score in scores]

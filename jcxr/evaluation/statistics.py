@@ -1,4 +1,8 @@
-"""Summaries of scores, with 95% intervals from a bootstrap over patients."""
+"""Summarises scores, with 95% confidence intervals from a bootstrap over patients.
+
+Whole patients are resampled, since one patient's films are not independent. So `patients` always
+gives each case's patient, and a resample is a row of weights: how often each case was drawn.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -8,48 +12,52 @@ import numpy as np
 from jcxr.evaluation.ctr import ENLARGED
 
 Summary = dict[str, float | None]
-# Maps rows of weights for the cases (R, n) to figures (R, M).
+# Maps the weights (R, n) of n cases in R resamples to M values for each resample, (R, M).
 Statistic = Callable[[np.ndarray], np.ndarray]
 
 _RESAMPLES = 2000
-_WEIGHTS_AT_ONCE = 2**22
+_WEIGHTS_AT_ONCE = 2**22  # Bounds the memory that resampling takes.
+_REDUCTIONS: dict[str, Callable] = {
+    "mean": np.mean,
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+}
 
 
 def describe(
     values: Mapping[str, Sequence[float]], patients: Sequence[Hashable]
 ) -> dict[str, Summary]:
-    """The mean, its interval, the spread and the extremes of each series. NaN is left out."""
+    """Summarises each named series of values, one for each case. NaN is left out.
+
+    Returns:
+        For each series, "n", "mean", "median", "min", "max", the sample "std", and the mean's
+        "ci_low" and "ci_high". Any that is undefined is None.
+    """
     table = np.array(list(values.values()), float).T
-    intervals = _bootstrap(lambda weights: _means(weights, table), patients)
+    intervals = _intervals(lambda weights: _means(weights, table), patients)
     summaries = {}
     for name, column, (low, high) in zip(values, table.T, intervals, strict=True):
         known = column[~np.isnan(column)]
-        measures: dict[str, Callable] = {
-            "mean": np.mean,
-            "median": np.median,
-            "min": np.min,
-            "max": np.max,
-        }
-        summaries[name] = {
-            "n": len(known),
-            **{key: float(f(known)) if len(known) else None for key, f in measures.items()},
-            "std": float(known.std(ddof=1)) if len(known) > 1 else None,
-            "ci_low": _number(low),
-            "ci_high": _number(high),
-        }
+        summary: Summary = {"n": len(known)}
+        for key, reduce in _REDUCTIONS.items():
+            summary[key] = float(reduce(known)) if len(known) else None
+        summary["std"] = float(known.std(ddof=1)) if len(known) > 1 else None
+        summaries[name] = summary | {"ci_low": _none_if_nan(low), "ci_high": _none_if_nan(high)}
     return summaries
 
 
 def paired_p(differences: np.ndarray, patients: Sequence[Hashable]) -> float | None:
-    """The two-sided chance of so large a mean difference, were each patient's sign a coin's toss.
+    """Returns the two-sided p-value of a sign-flip permutation test on paired `differences` (n,).
 
-    It is exact for up to 13 patients, and None for fewer than two. NaN is left out.
+    All of a patient's differences flip together, and NaN is left out. The test is exact for up to
+    13 patients, and gives None for fewer than two.
     """
-    from scipy import stats  # Only studies need wait for it.
+    from scipy import stats  # Slow to import, and only studies use it.
 
     known = ~np.isnan(differences)
-    owners = _numbered([p for p, has in zip(patients, known, strict=True) if has])
-    sums = np.bincount(owners, differences[known])
+    kept = [patient for patient, is_known in zip(patients, known, strict=True) if is_known]
+    sums = np.bincount(_patient_indices(kept), differences[known])
     if len(sums) < 2:
         return None
     batch = max(_WEIGHTS_AT_ONCE // len(sums), 1)
@@ -57,15 +65,16 @@ def paired_p(differences: np.ndarray, patients: Sequence[Hashable]) -> float | N
     return float(test.pvalue)
 
 
-def holm(chances: Sequence[float]) -> list[float]:
-    """Holm's adjustment of p-values for their number."""
-    order = np.argsort(chances)
-    scaled = np.take(chances, order) * np.arange(len(order), 0, -1)
-    return np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)].tolist()
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusts p-values for multiple comparisons by Holm's method (1979), and keeps their order."""
+    order = np.argsort(p_values)
+    scaled = np.take(p_values, order) * np.arange(len(order), 0, -1)
+    adjusted = np.minimum(np.maximum.accumulate(scaled), 1)
+    return adjusted[np.argsort(order)].tolist()
 
 
 def ctr_errors(predicted: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Absolute errors. A ratio that was missed (NaN) gets the largest that a ratio can have."""
+    """Returns the CTRs' absolute errors. A missed CTR (NaN) gets the largest that is possible."""
     worst = np.maximum(reference, 1 - reference)
     return np.where(np.isnan(predicted), worst, np.abs(predicted - reference))
 
@@ -73,109 +82,153 @@ def ctr_errors(predicted: np.ndarray, reference: np.ndarray) -> np.ndarray:
 def agreement(
     predicted: np.ndarray, reference: np.ndarray, patients: Sequence[Hashable]
 ) -> dict[str, Summary]:
-    """How well ratios agree with their references.
+    """Estimates how well `predicted` CTRs (n,) agree with their `reference` values.
 
-    A missed ratio (NaN) is a wrong call for `sensitivity` and `specificity`. It has no place in
-    `bias`, the limits of agreement or `icc`, which describe the measured pairs.
+    Returns:
+        An `estimate` of each of these:
+        - "sensitivity" and "specificity" for an enlarged heart. A missed CTR (NaN) is a wrong call.
+        - "bias", "lower_limit" and "upper_limit": the mean difference and the 95% limits of
+          agreement (Bland and Altman, 1986). Missed CTRs are left out.
+        - "icc", also without missed CTRs.
     """
     enlarged = reference > ENLARGED
-    table = np.stack(
-        [
-            np.where(enlarged, predicted > ENLARGED, np.nan),
-            np.where(enlarged, np.nan, predicted <= ENLARGED),
-        ],
-        axis=1,
-    )
-    names = ("sensitivity", "specificity", "bias", "lower_limit", "upper_limit", "icc")
+    true_positive = np.where(enlarged, predicted > ENLARGED, np.nan)
+    true_negative = np.where(enlarged, np.nan, predicted <= ENLARGED)
+    right_calls = np.stack([true_positive, true_negative], axis=1)
 
-    def statistics(weights: np.ndarray) -> np.ndarray:
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        sensitivity, specificity = _means(weights, right_calls).T
         bias, variance, _ = _moments(weights, predicted - reference)
-        limits = [bias + z * np.sqrt(variance) for z in (0, -1.96, 1.96)]
-        return np.c_[
-            _means(weights, table), np.stack([*limits, icc(predicted, reference, weights)], 1)
-        ]
+        # Like its limits, the bias is NaN for fewer than two pairs.
+        bias_and_limits = [bias + z * np.sqrt(variance) for z in (0, -1.96, 1.96)]
+        correlation = icc(predicted, reference, weights)
+        return np.stack([sensitivity, specificity, *bias_and_limits, correlation], 1)
 
-    return estimate(names, statistics, patients)
+    names = ("sensitivity", "specificity", "bias", "lower_limit", "upper_limit", "icc")
+    return estimate(names, statistic, patients)
 
 
 def estimate(
     names: Sequence[str], statistic: Statistic, patients: Sequence[Hashable]
 ) -> dict[str, Summary]:
-    """The value and the interval of each of the figures that `statistic` gives."""
-    values, intervals = statistic(np.ones((1, len(patients))))[0], _bootstrap(statistic, patients)
-    return {
-        name: {"value": _number(value), "ci_low": _number(low), "ci_high": _number(high)}
-        for name, value, (low, high) in zip(names, values, intervals, strict=True)
-    }
+    """Evaluates a statistic on all the cases, and bootstraps its confidence intervals.
+
+    Returns:
+        For each of the statistic's outputs, under its name in `names`: "value", "ci_low" and
+        "ci_high". Any that is undefined is None.
+    """
+    values = statistic(np.ones((1, len(patients))))[0]
+    intervals = _intervals(statistic, patients)
+    summaries = {}
+    for name, value, (low, high) in zip(names, values, intervals, strict=True):
+        summaries[name] = {
+            "value": _none_if_nan(value),
+            "ci_low": _none_if_nan(low),
+            "ci_high": _none_if_nan(high),
+        }
+    return summaries
 
 
 def difference(first: Statistic, second: Statistic) -> Statistic:
+    """Returns the statistic `first` minus `second`, paired on the same resamples."""
     return lambda weights: first(weights) - second(weights)
 
 
 def mean_of(values: Sequence[float]) -> Statistic:
-    """NaN is left out."""
+    """Returns the statistic that averages `values`, one for each case. NaN is left out."""
     return lambda weights: _means(weights, np.array(values, float)[:, None])
 
 
 def bootstrap_p(statistic: Statistic, patients: Sequence[Hashable]) -> list[float | None]:
-    """The two-sided chance of each figure's being zero, from where its resamples fall."""
-    return [
-        min(2 * (min((x <= 0).sum(), (x >= 0).sum()) + 1) / (len(x) + 1), 1) if len(x) else None
-        for x in _resamples(statistic, patients)
-    ]
+    """Returns a two-sided bootstrap p-value against zero for each output of `statistic`.
+
+    It is twice the fraction of resamples in the smaller tail, or None if no resample has a value.
+    """
+
+    def p_value(samples: np.ndarray) -> float | None:
+        if not len(samples):
+            return None
+        in_tail = min((samples <= 0).sum(), (samples >= 0).sum())
+        return min(2 * (in_tail + 1) / (len(samples) + 1), 1)
+
+    return [p_value(samples) for samples in _bootstrap(statistic, patients)]
 
 
 def icc(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Shrout and Fleiss's ICC(2,1), absolute agreement, for each row of case `weights` (R, n)."""
-    _, variance, n = _moments(weights, a + b)
-    cases = variance / 2
-    bias, variance, _ = _moments(weights, a - b)
-    error, raters = variance / 2, n * bias**2 / 2
+    """Returns the intraclass correlation ICC(2,1) of two raters (Shrout and Fleiss, 1979).
+
+    It measures absolute agreement. With the mean squares of a two-way analysis of variance:
+
+        icc = (cases - error) / (cases + error + 2 (raters - error) / n)
+
+    Args:
+        a: the first rater's values, (n,).
+        b: the second rater's values, (n,).
+        weights: (R, n). Each row gives one of the R results.
+    """
+    _, sum_variance, n = _moments(weights, a + b)
+    bias, difference_variance, _ = _moments(weights, a - b)
+    cases = sum_variance / 2
+    error = difference_variance / 2
+    raters = n * bias**2 / 2
     return divide(cases - error, cases + error + divide(2 * (raters - error), n))
 
 
-def divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """NaN where `b` is zero."""
-    return a / np.where(b > 1e-12, b, np.nan)
+def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """Divides elementwise, and gives NaN where `denominator` is not clearly above zero."""
+    return numerator / np.where(denominator > 1e-12, denominator, np.nan)
 
 
 def _means(weights: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Returns the weighted means (R, M) of the columns of `table` (n, M), without their NaN."""
     return divide(weights @ np.nan_to_num(table), weights @ ~np.isnan(table))
 
 
 def _moments(weights: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The weighted mean, sample variance and count."""
+    """Returns the weighted mean, sample variance and count of `x` (n,), each (R,)."""
     n = weights @ ~np.isnan(x)
-    mean, square = _means(weights, np.c_[x, x**2]).T
-    return mean, divide(n * np.maximum(square - mean**2, 0), n - 1), n
+    mean, mean_square = _means(weights, np.c_[x, x**2]).T
+    variance = divide(n * np.maximum(mean_square - mean**2, 0), n - 1)
+    return mean, variance, n
 
 
-def _bootstrap(statistic: Statistic, patients: Sequence[Hashable]) -> np.ndarray:
-    """Percentile intervals (M, 2)."""
-    known = _resamples(statistic, patients)
-    return np.array([np.percentile(x, [2.5, 97.5]) if len(x) else [np.nan] * 2 for x in known])
+def _intervals(statistic: Statistic, patients: Sequence[Hashable]) -> np.ndarray:
+    """Returns the 95% percentile interval of each output of `statistic`, (M, 2)."""
+    intervals = [
+        np.percentile(samples, [2.5, 97.5]) if len(samples) else [np.nan, np.nan]
+        for samples in _bootstrap(statistic, patients)
+    ]
+    return np.array(intervals)
 
 
-def _resamples(statistic: Statistic, patients: Sequence[Hashable]) -> list[np.ndarray]:
-    """Whole patients are drawn, since one patient's films are not independent."""
-    owner, count, rng = _numbered(patients), len(set(patients)), np.random.default_rng(0)
-    if count < 2:
-        return [np.empty(0)] * statistic(np.ones((1, len(owner)))).shape[1]
-    rows = max(_WEIGHTS_AT_ONCE // len(owner), 1)
+def _bootstrap(statistic: Statistic, patients: Sequence[Hashable]) -> list[np.ndarray]:
+    """Returns the resampled values of each output of `statistic`, without NaN.
+
+    There are none for fewer than two patients.
+    """
+    patient_of_case = _patient_indices(patients)
+    patient_count = len(set(patients))
+    if patient_count < 2:
+        outputs = statistic(np.ones((1, len(patients)))).shape[1]
+        return [np.empty(0)] * outputs
+    rng = np.random.default_rng(0)
+    chunk_size = max(_WEIGHTS_AT_ONCE // len(patients), 1)
     samples = []
-    for start in range(0, _RESAMPLES, rows):
-        draws = rng.integers(count, size=(min(rows, _RESAMPLES - start), count))
-        draws += count * np.arange(len(draws))[:, None]
+    for start in range(0, _RESAMPLES, chunk_size):
+        resamples = min(chunk_size, _RESAMPLES - start)
+        draws = rng.integers(patient_count, size=(resamples, patient_count))
+        # With an offset for each row, one `bincount` counts the draws of all the rows.
+        draws += patient_count * np.arange(resamples)[:, None]
         weights = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
-        samples.append(statistic(weights[:, owner].astype(float)))
+        samples.append(statistic(weights[:, patient_of_case].astype(float)))
     return [column[~np.isnan(column)] for column in np.concatenate(samples).T]
 
 
-def _numbered(patients: Sequence[Hashable]) -> np.ndarray:
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(patient, len(numbers)) for patient in patients], int)
+def _patient_indices(patients: Sequence[Hashable]) -> np.ndarray:
+    """Numbers the patients from 0, in order of first appearance."""
+    indices: dict[Hashable, int] = {}
+    return np.array([indices.setdefault(patient, len(indices)) for patient in patients], int)
 
 
-def _number(value: float) -> float | None:
+def _none_if_nan(value: float) -> float | None:
     return None if math.isnan(value) else float(value)

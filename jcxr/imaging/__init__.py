@@ -1,1 +1,1 @@
-"""Pure array functions, and the names of structures."""
+"""Provides pure array functions for films and masks, and the names of structures."""

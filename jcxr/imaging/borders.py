@@ -1,70 +1,89 @@
-"""Plain borders: padding, frames and shutters, in any shade."""
+"""Finds a film's plain borders: padding, frames and shutters, in any shade.
+
+A line is a row or a column. Each is judged from a fixed number of evenly spaced samples.
+"""
 
 import numpy as np
 
 from jcxr.imaging.morphology import Box, full_box
 
-_SAMPLES = 64  # Along each row or column.
-_ALIKE = 58  # Of them, which leaves room for a marker or a few words.
-_TOLERANCE = 0.015  # As a share of the grey range in the middle of the picture.
-_GRAIN = 7  # Pure noise spreads over about half this many of its median steps.
-_MOST_GRAIN = 0.08  # As a share of the whole grey range.
-_RUN = 3
-_LEAST_SIDE = 16
-_BLOCK = 4096  # Lines judged at once. A thin picture's samples outnumber its pixels.
+_SAMPLES = 64  # Along each line.
+_MIN_ALIKE = 58  # Samples that agree in a plain line, which leaves room for a marker or some words.
+_TOLERANCE = 0.015  # As a fraction of the grey range in the middle of the picture.
+_NOISE_RANGE_IN_STEPS = 7  # Pure noise spreads over about half this many of its median steps.
+_MAX_NOISE_RANGE = 0.08  # As a fraction of the whole grey range.
+_MIN_RUN = 3  # Consecutive lines that must vary. Noise makes a single stray line look varied.
+_MAX_NESTED_BORDERS = 4
+_MIN_SIDE = 16  # No side is trimmed to fewer pixels.
+_BLOCK_LINES = 4096  # Lines judged at once. A thin picture's samples outnumber its pixels.
 
 
 def inside_borders(pixels: np.ndarray) -> Box:
-    """What is left of `pixels` (H, W) without the plain rows and columns at its edges."""
-    if min(pixels.shape) < _LEAST_SIDE:
+    """Returns the box of `pixels` (H, W) that leaves out the plain rows and columns at its edges.
+
+    One border may lie within another. A picture that is tiny, or plain throughout, stays whole.
+    """
+    if min(pixels.shape) < _MIN_SIDE:
         return full_box(pixels.shape)
-    top, left, inner = 0, 0, pixels
-    for _ in range(4):  # One border may lie within another.
-        limits = _limits(inner)
-        (a, b), (c, d) = (_varied(lines, *limits) for lines in (inner, inner.T))
-        if min(b - a, d - c) < _LEAST_SIDE or (b - a, d - c) == inner.shape:
+    top = left = 0
+    inner = pixels
+    for _ in range(_MAX_NESTED_BORDERS):
+        tolerance, max_noise = _tolerances(inner)
+        rows = _varied_span(inner, tolerance, max_noise)
+        columns = _varied_span(inner.T, tolerance, max_noise)
+        trimmed = inner[rows, columns]
+        if min(trimmed.shape) < _MIN_SIDE or trimmed.shape == inner.shape:
             break
-        top, left, inner = top + a, left + c, inner[a:b, c:d]
+        top += rows.start
+        left += columns.start
+        inner = trimmed
     return slice(top, top + inner.shape[0]), slice(left, left + inner.shape[1])
 
 
-def middle(pixels: np.ndarray) -> np.ndarray:
-    """The middle half of the rows and of the columns, where a film shows lungs and heart."""
-    rows, columns = (slice(side // 4, side - side // 4) for side in pixels.shape)
-    return pixels[rows, columns]
+def central_region(pixels: np.ndarray) -> np.ndarray:
+    """Returns the middle half of the rows and columns, where a film shows lungs and heart."""
+    height, width = pixels.shape
+    return pixels[height // 4 : height - height // 4, width // 4 : width - width // 4]
 
 
-def _spread(length: int) -> np.ndarray:
+def _sample_indices(length: int) -> np.ndarray:
     return ((np.arange(_SAMPLES) + 0.5) * length / _SAMPLES).astype(int)
 
 
-def _limits(pixels: np.ndarray) -> tuple[float, float]:
-    """Returns how much any plain line may vary, and how much a grainy one may at most."""
-    columns = _spread(pixels.shape[1])
-    central = np.unique(columns[_SAMPLES // 4 : -_SAMPLES // 4])
+def _tolerances(pixels: np.ndarray) -> tuple[float, float]:
+    """Returns the grey range allowed to any plain line, and the most allowed to a noisy one."""
+    columns = _sample_indices(pixels.shape[1])
+    central_columns = np.unique(columns[_SAMPLES // 4 : -_SAMPLES // 4])
     margin = len(pixels) // 4
-    central_range = np.ptp(pixels[margin : len(pixels) - margin, central])
-    return _TOLERANCE * central_range, _MOST_GRAIN * np.ptp(pixels[:, np.unique(columns)])
+    central_range = np.ptp(pixels[margin : len(pixels) - margin, central_columns])
+    whole_range = np.ptp(pixels[:, np.unique(columns)])
+    return _TOLERANCE * central_range, _MAX_NOISE_RANGE * whole_range
 
 
-def _varied(lines: np.ndarray, tolerance: float, most_grain: float) -> tuple[int, int]:
-    """Finds the first line that is not plain, and the one after the last."""
-    blocks = (lines[start : start + _BLOCK] for start in range(0, len(lines), _BLOCK))
-    is_varied = np.concatenate([_is_varied(block, tolerance, most_grain) for block in blocks])
-    # Grain makes a stray line look varied, so it takes several in a row.
-    runs = np.flatnonzero(np.convolve(is_varied, np.ones(_RUN, np.uint8), "valid") == _RUN)
-    return (int(runs[0]), int(runs[-1]) + _RUN) if runs.size else (0, 0)
+def _varied_span(lines: np.ndarray, tolerance: float, max_noise: float) -> slice:
+    """Returns the span from the first run of varied lines to the last, or an empty one."""
+    blocks = (lines[start : start + _BLOCK_LINES] for start in range(0, len(lines), _BLOCK_LINES))
+    is_varied = np.concatenate([_is_varied(block, tolerance, max_noise) for block in blocks])
+    varied_in_window = np.convolve(is_varied, np.ones(_MIN_RUN, np.uint8), "valid")
+    run_starts = np.flatnonzero(varied_in_window == _MIN_RUN)
+    if not run_starts.size:
+        return slice(0, 0)
+    return slice(int(run_starts[0]), int(run_starts[-1]) + _MIN_RUN)
 
 
-def _is_varied(lines: np.ndarray, tolerance: float, most_grain: float) -> np.ndarray:
-    """Tells for each line whether it is more than plain.
+def _is_varied(lines: np.ndarray, tolerance: float, max_noise: float) -> np.ndarray:
+    """Tells for each of `lines` (N, length) whether it varies more than a plain line does.
 
-    A grainy line is plain if it varies no more along its length than between neighbours.
+    A noisy line is plain if it varies no more along its length than between neighbouring pixels.
     """
-    places = _spread(lines.shape[1])
-    samples = lines[:, places]
-    steps = np.sort(np.abs(samples - lines[:, places - 1]), axis=1)
-    allowed = np.maximum(np.minimum(_GRAIN * steps[:, _SAMPLES // 2], most_grain), tolerance)
+    indices = _sample_indices(lines.shape[1])
+    samples = lines[:, indices]
+    steps = np.sort(np.abs(samples - lines[:, indices - 1]), axis=1)
+    median_step = steps[:, _SAMPLES // 2]
+    noise_range = np.minimum(_NOISE_RANGE_IN_STEPS * median_step, max_noise)
+    allowed_range = np.maximum(noise_range, tolerance)
+
+    # The narrowest range of greys that holds `_MIN_ALIKE` of the samples.
     ordered = np.sort(samples, axis=1)
-    narrowest = (ordered[:, _ALIKE - 1 :] - ordered[:, : 1 - _ALIKE]).min(1)
-    return narrowest > allowed
+    narrowest_range = (ordered[:, _MIN_ALIKE - 1 :] - ordered[:, : 1 - _MIN_ALIKE]).min(1)
+    return narrowest_range > allowed_range

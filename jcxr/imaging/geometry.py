@@ -1,133 +1,170 @@
-"""Resampling. Points are (x, y), with the image's corner, not a pixel's centre, at the origin."""
+"""Resizes and moves images, and builds affine matrices.
+
+Points are (x, y), with the image's corner, not a pixel's centre, at the origin.
+"""
 
 import math
 
 import numpy as np
 from PIL import Image
 
+from jcxr.imaging.interpolation import bilinear_weights
 from jcxr.imaging.morphology import Box, bounding_box
 
-_GAP = 3
-_MAX_GROWTH = 4  # Of a half-resized picture, over the larger of the first and the last.
+_REDUCING_GAP = 3  # Block averaging stops at about this multiple of the new size.
+_MAX_GROWTH = 4  # The size allowed to a half-resized image, over the larger of input and output.
 
 
 def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Bilinear, antialiased resize of a float32 or uint8 `image` (H, W) to `shape` (H, W).
+    """Resizes a float32 or uint8 `image` (H, W) to `shape`, bilinearly and with antialiasing.
 
-    For speed, a far larger one is first averaged in blocks, down to about three times `shape`.
+    For speed, a far larger image is first averaged in blocks, down to about three times `shape`.
     """
     height, width = image.shape
-    rows = height // (_GAP * shape[0]) if image.dtype == np.float32 else 0
-    if rows > 1:  # In NumPy, since Pillow would begin with a copy.
-        whole = height - height % rows
-        rest = [image[whole:].mean(0, keepdims=True)] if whole < height else []
-        image = np.concatenate([image[:whole].reshape(-1, rows, width).mean(1), *rest])
-    box = (0, 0, width, height / max(rows, 1))
-    return _resample(image, shape, box, _GAP)
+    block_height = height // (_REDUCING_GAP * shape[0]) if image.dtype == np.float32 else 0
+    if block_height > 1:  # In NumPy, since Pillow would begin with a copy.
+        image = _average_rows(image, block_height)
+    box = (0, 0, width, height / max(block_height, 1))
+    return _resample(image, shape, box, _REDUCING_GAP)
+
+
+def _average_rows(image: np.ndarray, block_height: int) -> np.ndarray:
+    """Averages each block of rows into one row. The last block may be shorter."""
+    height, width = image.shape
+    divisible = height - height % block_height
+    blocks = [image[:divisible].reshape(-1, block_height, width).mean(1)]
+    if divisible < height:
+        blocks.append(image[divisible:].mean(0, keepdims=True))
+    return np.concatenate(blocks)
 
 
 def _resample(
     image: np.ndarray,
     shape: tuple[int, ...],
     box: tuple[float, float, float, float],
-    gap: float | None = None,
+    reducing_gap: float | None = None,
 ) -> np.ndarray:
     """Resizes the `box` (left, top, right, bottom) of `image`, in memory that grows with pixels.
 
     Pillow changes the width first, so on the way to a long thin `shape` it would hold every old
     row at the new width. There the height goes first.
     """
-    (old_height, old_width), (height, width) = image.shape, shape
+    old_height, old_width = image.shape
+    height, width = shape
     left, top, right, bottom = box
-    picture, bilinear = Image.fromarray(image), Image.Resampling.BILINEAR
+    bilinear = Image.Resampling.BILINEAR
+    picture = Image.fromarray(image)
     if old_height * width > _MAX_GROWTH * max(image.size, height * width):
-        picture = picture.resize((old_width, height), bilinear, (0, top, old_width, bottom), gap)
-        top, bottom = 0, height
-    return np.asarray(picture.resize((width, height), bilinear, (left, top, right, bottom), gap))
-
-
-def bilinear_weights(old: int, new: int, start: float = 0, stop: float = 1) -> np.ndarray:
-    """Weights (new, old) for pixels that span `start` to `stop`, as shares of the old line.
-
-    Those that lie past its ends are zero.
-    """
-    shares = start + (stop - start) * (np.arange(new)[:, None] + 0.5) / new
-    places = np.clip(shares * old - 0.5, 0, old - 1)
-    return np.maximum(1 - np.abs(places - np.arange(old)), 0) * ((shares > 0) & (shares < 1))
+        rows = (0, top, old_width, bottom)
+        picture = picture.resize((old_width, height), bilinear, rows, reducing_gap)
+        box = (left, 0, right, height)
+    return np.asarray(picture.resize((width, height), bilinear, box, reducing_gap))
 
 
 def reframe(planes: np.ndarray, source: Box, target: Box, size: int) -> np.ndarray:
-    """`planes` (..., H, W), which show a film's box `source`, as squares that show `target`."""
-    if source == target and planes.shape[-2:] == (size, size):
+    """Resamples planes that show one box of a film into squares that show another.
+
+    Args:
+        planes: (..., H, W), at any resolution.
+        source: the box that `planes` show, in the film's pixels.
+        target: the box to show, in the film's pixels.
+        size: the side of the result.
+
+    Returns:
+        (..., size, size), which is zero wherever `target` lies outside `source`.
+    """
+    height, width = planes.shape[-2:]
+    if source == target and height == width == size:
         return planes
     from scipy import sparse  # Most models need not wait for it.
 
-    rows, columns = (
-        bilinear_weights(
-            side,
-            size,
-            *((end - old.start) / (old.stop - old.start) for end in (new.start, new.stop)),
-        )
-        for side, old, new in zip(planes.shape[-2:], source, target, strict=True)
-    )
-    flat = planes.reshape(-1, *planes.shape[-2:])
-    # Sparse, since BLAS would start threads of its own beside those that work on other films.
-    rows, columns = (sparse.csr_array(weights, dtype=np.float32) for weights in (rows, columns))
-    moved = np.stack([rows @ (columns @ plane.T).T for plane in flat])
-    return moved.reshape(*planes.shape[:-2], size, size)
+    def axis_weights(length: int, old: slice, new: slice) -> sparse.csr_array:
+        start = (new.start - old.start) / (old.stop - old.start)
+        stop = (new.stop - old.start) / (old.stop - old.start)
+        # Sparse, since BLAS would start threads of its own beside those that work on other films.
+        return sparse.csr_array(bilinear_weights(length, size, start, stop), dtype=np.float32)
+
+    row_weights = axis_weights(height, source[0], target[0])
+    column_weights = axis_weights(width, source[1], target[1])
+    flat = planes.reshape(-1, height, width)
+    resampled = np.stack([row_weights @ (column_weights @ plane.T).T for plane in flat])
+    return resampled.reshape(*planes.shape[:-2], size, size)
 
 
-def above_zero(plane: np.ndarray, canvas: np.ndarray) -> None:
-    """Marks, on a blank `canvas`, where `resize(plane, canvas.shape)` is positive.
+def resize_and_threshold(plane: np.ndarray, out: np.ndarray) -> None:
+    """Writes `resize(plane, out.shape) > 0` into `out`, a boolean array that starts all false.
 
-    Only the part that holds any is resized.
+    For speed, only the bounding box of the positive values is resized.
     """
-    spans, ends = [], []
-    for found, old, new in zip(bounding_box(plane > 0), plane.shape, canvas.shape, strict=True):
-        if found.stop == 0:
-            return
-        first, last = max((found.start - 1) * new // old, 0), (found.stop + 1) * new // old + 1
-        spans.append(slice(first, min(last, new)))
-        ends.append((first * old / new, min(last, new) * old / new))
-    part, ((top, bottom), (left, right)) = canvas[*spans], ends
+    rows, columns = bounding_box(plane > 0)
+    if rows.stop == 0:
+        return
+    out_rows, top, bottom = _reached_span(rows, plane.shape[0], out.shape[0])
+    out_columns, left, right = _reached_span(columns, plane.shape[1], out.shape[1])
+    part = out[out_rows, out_columns]
     np.greater(_resample(plane, part.shape, (left, top, right, bottom)), 0, out=part)
 
 
+def _reached_span(span: slice, old: int, new: int) -> tuple[slice, float, float]:
+    """Finds the pixels that `span` can affect when a line is resized from `old` pixels to `new`.
+
+    Returns:
+        Those pixels of the new line, then their start and their end as coordinates on the old.
+    """
+    start = max((span.start - 1) * new // old, 0)
+    stop = min((span.stop + 1) * new // old + 1, new)
+    return slice(start, stop), start * old / new, stop * old / new
+
+
 def coverage(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """How much of each pixel of `shape` a boolean `mask` covers, from 0 to 255."""
+    """Resizes a boolean `mask` to `shape`, as how much of each pixel it covers: uint8, 0 to 255."""
     return resize(mask.astype(np.uint8) * np.uint8(255), shape)
 
 
 def shift(image: np.ndarray, right: int, down: int) -> np.ndarray:
-    """Moves `image` (H, W) by whole pixels, and fills what is left with zeros."""
+    """Moves `image` (H, W) by whole pixels, and fills what it uncovers with zeros."""
 
-    def span(by: int) -> slice:
-        return slice(by, None) if by >= 0 else slice(by)
+    def span(offset: int) -> slice:
+        return slice(offset, None) if offset >= 0 else slice(offset)
 
     moved = np.zeros(image.shape, image.dtype)
     moved[span(down), span(right)] = image[span(-down), span(-right)]
     return moved
 
 
-def move(image: np.ndarray, *, degrees: float = 0, right: float = 0, down: float = 0) -> np.ndarray:
-    """Turns a float32 or uint8 `image` anticlockwise, then shifts it by shares of its sides."""
+def rotate_and_shift(
+    image: np.ndarray, *, degrees: float = 0, right: float = 0, down: float = 0
+) -> np.ndarray:
+    """Rotates an image about its centre and then shifts it, with zeros for what it uncovers.
+
+    Args:
+        image: (H, W), float32 or uint8.
+        degrees: anticlockwise.
+        right: as a fraction of the width.
+        down: as a fraction of the height.
+    """
     offset = right * image.shape[1], down * image.shape[0]
     moved = Image.fromarray(image).rotate(degrees, Image.Resampling.BILINEAR, translate=offset)
     return np.asarray(moved)
 
 
 def translation(x: float, y: float) -> np.ndarray:
+    """Returns the 3x3 matrix that moves a point (x, y, 1) right by `x` and down by `y`."""
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], float)
 
 
 def rotation(degrees: float) -> np.ndarray:
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    """Returns the 3x3 matrix that rotates points about the origin, clockwise with y downwards."""
+    cos = math.cos(math.radians(degrees))
+    sin = math.sin(math.radians(degrees))
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 
 
 def scaling(x: float, y: float) -> np.ndarray:
+    """Returns the 3x3 matrix that scales points about the origin, by a factor for each axis."""
     return np.diag([x, y, 1.0])
 
 
 def about_centre(matrix: np.ndarray, size: int) -> np.ndarray:
+    """Returns a 3x3 `matrix` changed to act about the centre of a square of `size` pixels."""
     return translation(size / 2, size / 2) @ matrix @ translation(-size / 2, -size / 2)

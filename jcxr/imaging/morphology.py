@@ -1,95 +1,122 @@
-"""Operations on boolean masks (H, W)."""
+"""Finds bounding boxes and connected components of boolean masks (H, W), and does morphology.
+
+Connected components are 4-connected. Structuring elements are squares.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
 
-Box = tuple[slice, slice]  # Of rows and of columns.
+Box = tuple[slice, slice]  # A bounding box: its rows, and its columns.
 
-SPECK = 0.1
+# A connected component is small if it has less than this fraction of the largest one's area.
+MIN_COMPONENT_FRACTION = 0.1
 
 
 def bounding_box(mask: np.ndarray) -> Box:
-    """The smallest box around `mask`, which is empty if the mask is."""
-    rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
+    """Returns the smallest box around `mask`, which is empty if the mask is."""
+    rows = np.flatnonzero(mask.any(1))
+    columns = np.flatnonzero(mask.any(0))
     if not rows.size:
         return slice(0, 0), slice(0, 0)
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
 def full_box(shape: tuple[int, ...]) -> Box:
+    """Returns the box that covers a whole image of `shape` (H, W)."""
     return slice(0, shape[0]), slice(0, shape[1])
 
 
 def enclosing_box(boxes: Sequence[Box]) -> Box:
-    rows, columns = (
-        slice(min(span.start for span in spans), max(span.stop for span in spans))
-        for spans in zip(*boxes, strict=True)
-    )
-    return rows, columns
+    """Returns the smallest box that holds all of `boxes`."""
+
+    def enclose(spans: Sequence[slice]) -> slice:
+        return slice(min(span.start for span in spans), max(span.stop for span in spans))
+
+    rows, columns = zip(*boxes, strict=True)
+    return enclose(rows), enclose(columns)
 
 
 def remove_small_components(mask: np.ndarray) -> np.ndarray:
-    """Drops each piece with less than a tenth of the largest piece's area."""
+    """Removes each connected component with less than a tenth of the largest one's area."""
     box = bounding_box(mask)
     labels, count = ndimage.label(mask[box])
     if count < 2:
         return mask
     areas = np.bincount(labels[mask[box]])
+    is_large = areas >= MIN_COMPONENT_FRACTION * areas.max()
     kept = np.zeros_like(mask)
-    kept[box] = (areas >= SPECK * areas.max())[labels]
+    kept[box] = is_large[labels]
     return kept
 
 
-def largest(mask: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """Its largest piece, by area or by the sum of its pixels' `weights`."""
+def largest_component(mask: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Returns the largest connected component, by area or by the sum of its `weights` (H, W)."""
     labels, count = ndimage.label(mask)
     if count < 2:
         return mask
-    return labels == np.bincount(labels[mask], None if weights is None else weights[mask]).argmax()
+    sizes = np.bincount(labels[mask], None if weights is None else weights[mask])
+    return labels == sizes.argmax()
 
 
-def filled(mask: np.ndarray) -> np.ndarray:
-    """SciPy's `binary_fill_holes`, in one pass where it takes one for each pixel of depth."""
-    return ndimage.label(np.pad(~mask, 1, constant_values=True))[0][1:-1, 1:-1] != 1
+def fill_holes(mask: np.ndarray) -> np.ndarray:
+    """Fills the holes of a mask.
+
+    It equals SciPy's `binary_fill_holes`, in one pass where that takes one for each pixel of depth.
+    """
+    # The padding joins all the background that touches the frame, and is labelled first.
+    labels, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    return labels[1:-1, 1:-1] != 1
 
 
-def dilated(mask: np.ndarray, reach: int) -> np.ndarray:
-    """By a square that reaches this far each way. The steps double, so a wide one is quick too."""
-    mask, done = mask.copy(), 0
-    while done < reach:
-        step = min(done + 1, reach - done)
+def dilate(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Dilates a mask by a square that extends `radius` pixels each way from its centre.
+
+    The shifts double in length, so a wide square is quick too.
+    """
+    mask = mask.copy()
+    covered = 0
+    while covered < radius:
+        step = min(covered + 1, radius - covered)
         for lines in (mask, mask.T):
             lines[step:] |= lines[:-step]
             lines[:-step] |= lines[step:]
-        done += step
+        covered += step
     return mask
 
 
-def eroded(mask: np.ndarray, reach: int) -> np.ndarray:
-    """Likewise. What lies past the frame erodes nothing."""
-    return ~dilated(~mask, reach)
+def erode(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Erodes a mask by a square that extends `radius` pixels each way from its centre.
+
+    What lies past the frame erodes nothing.
+    """
+    return ~dilate(~mask, radius)
 
 
-def closed(mask: np.ndarray, reach: int) -> np.ndarray:
-    """Dilated and then eroded, as if the frame were far away."""
-    grown = eroded(dilated(np.pad(mask, reach + 1), reach), reach)
-    return grown[reach + 1 : -reach - 1, reach + 1 : -reach - 1]
+def binary_closing(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Dilates a mask by `radius` pixels and then erodes it, as if the frame were far away."""
+    padding = radius + 1
+    padded = erode(dilate(np.pad(mask, padding), radius), radius)
+    return padded[padding:-padding, padding:-padding]
 
 
-def spanned(mask: np.ndarray) -> np.ndarray:
-    """Each row, from its first pixel of `mask` to its last."""
-    rightwards, leftwards = (np.logical_or.accumulate(x, 1) for x in (mask, mask[:, ::-1]))
-    return rightwards & leftwards[:, ::-1]
+def fill_rows(mask: np.ndarray) -> np.ndarray:
+    """Fills each row from its first pixel of `mask` to its last."""
+    after_first = np.logical_or.accumulate(mask, 1)
+    before_last = np.logical_or.accumulate(mask[:, ::-1], 1)[:, ::-1]
+    return after_first & before_last
 
 
 def interior(mask: np.ndarray) -> np.ndarray:
-    """The pixels of `mask` whose four neighbours are in it too. Past the frame is outside."""
+    """Returns the pixels of `mask` whose four neighbours are in it too.
+
+    What lies past the frame counts as outside the mask.
+    """
     padded = np.pad(mask, 1)
     return mask & padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
 
 
 def border_fraction(mask: np.ndarray) -> float:
-    """How much of the image's outermost rows and columns `mask` covers."""
+    """Returns the fraction of the image's outermost rows and columns that `mask` covers."""
     return float(np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean())

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from jcxr.imaging.geometry import resize
 
-_SIZE = 128
+_SIZE = 128  # The side of the square on which pictures are compared.
 
 
 def shrink(image: np.ndarray) -> np.ndarray:
@@ -18,35 +18,42 @@ def correlation(first: np.ndarray, second: np.ndarray) -> float:
     return _correlate(shrink(first), shrink(second))
 
 
-def outline_correlation(first: np.ndarray, second: np.ndarray) -> float:
+def band_pass_correlation(first: np.ndarray, second: np.ndarray) -> float:
     """Correlates the organ-sized features of two pictures, without their shading and borders."""
 
-    def features(image: np.ndarray) -> np.ndarray:
+    def band_pass(image: np.ndarray) -> np.ndarray:
         small = resize(shrink(image), (32, 32))
-        return (ndimage.gaussian_filter(small, 1) - ndimage.gaussian_filter(small, 6))[3:-3, 3:-3]
+        features = ndimage.gaussian_filter(small, 1) - ndimage.gaussian_filter(small, 6)
+        return features[3:-3, 3:-3]
 
-    return _correlate(features(first), features(second))
+    return _correlate(band_pass(first), band_pass(second))
 
 
 def edge_agreement(image: np.ndarray, mask: np.ndarray) -> float:
     """Scores how consistently the picture gets darker, or brighter, across the mask's boundary.
 
-    It sums the picture's gradient, with its strength levelled, along the boundary's normals, and
-    divides by the root of the boundary's length. Lungs on their own film score about 10, and a
-    mask in the wrong place seldom scores over 6.
+    It sums the picture's gradient, with its magnitude normalised, along the boundary's normals,
+    and divides by the root of the boundary's length. Lungs on their own film score about 10, and
+    a mask in the wrong place seldom scores over 6.
     """
-    slopes, normals = _gradient(shrink(image)), _gradient(shrink(mask))
-    strength = np.hypot(*slopes)
-    levelled = slopes / (strength + np.median(strength) + 1e-9)
-    length = np.hypot(*normals).sum()
-    return float(abs((levelled * normals).sum()) / np.sqrt(length)) if length else 0.0
+    gradient = _gradient(shrink(image))
+    magnitude = np.hypot(*gradient)
+    normalised = gradient / (magnitude + np.median(magnitude) + 1e-9)
+    normals = _gradient(shrink(mask))
+    boundary_length = np.hypot(*normals).sum()
+    if not boundary_length:
+        return 0.0
+    return float(abs((normalised * normals).sum()) / np.sqrt(boundary_length))
 
 
 def _gradient(image: np.ndarray) -> np.ndarray:
+    """Returns the Gaussian derivatives along y and x, as (2, H, W)."""
     return np.stack([ndimage.gaussian_filter(image, 1, order=order) for order in ((1, 0), (0, 1))])
 
 
 def _correlate(first: np.ndarray, second: np.ndarray) -> float:
-    first, second = first - first.mean(), second - second.mean()
+    """Returns Pearson's correlation of two arrays of one shape, or 0 if either is flat."""
+    first = first - first.mean()
+    second = second - second.mean()
     scale = float(np.linalg.norm(first)) * float(np.linalg.norm(second))
     return float((first * second).sum()) / scale if scale else 0.0

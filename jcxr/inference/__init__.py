@@ -1,1 +1,1 @@
-"""Segmenters and model files."""
+"""Prediction: the segmenter protocol, and the stages that turn its probabilities into results."""

@@ -1,63 +1,90 @@
-"""What a model says of one film."""
+"""The result of segmenting one film."""
 
 import dataclasses
 import functools
-from collections.abc import Callable
 
 import numpy as np
+from PIL import Image
 
 from jcxr.evaluation.ctr import Measurement
+from jcxr.imaging.morphology import Box
+from jcxr.imaging.preprocessing import to_film_grid
+from jcxr.imaging.structures import side_pairs
+from jcxr.inference.lesions import Lesions
+from jcxr.io.film import Film
+from jcxr.reporting import overlays
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Lesions:
-    """What was found of one kind of lesion.
-
-    Attributes:
-        score: the highest value of `heat`, on the network's grid. It ranks films.
-        shares: of each lung and zone, that the mask covers. There are none without sound lungs.
-    """
-
-    score: float
-    shares: dict[str, float]
-    _draw: Callable[[], np.ndarray] = dataclasses.field(repr=False)
-
-    @functools.cached_property
-    def heat(self) -> np.ndarray:
-        """Float32 (H, W), from 0 to 1, and higher where a lesion is likelier."""
-        return self._draw()
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
-    """What a model found, on the film's own grid.
+    """Holds what a model found in one film, on the film's own grid.
 
     Attributes:
-        masks: boolean (H, W) by structure, with the union of each pair of sides.
-        measurement: the widths behind the CTR; None if none can be given, as when there are flags.
-        flags: reasons not to trust the result.
-        notes: what else its reader should know.
+        film: the film that was segmented.
+        masks: boolean (H, W) by structure, with the union of each pair of sides, such as `lungs`.
+        measurement: the end points and widths behind the CTR, in pixels. None if there is no CTR.
+        flags: reasons not to trust the result. A flagged film has no CTR.
+        notes: what else a reader of the result should know.
         quality: from 0 to 1, and higher where the organs' masks are likelier to be right.
-        lesions: by structure, for those that are no organ.
+        lesions: a `Lesions` for each structure that is no organ.
         negative: whether the film had to be inverted.
-        unknown: the structures of a flagged film whose masks are empty, and rule nothing out.
-        suppressed: float32 (H, W), the film without its bones, from a bone suppression model.
+        unknown: the structures of a flagged film whose empty masks rule nothing out.
     """
 
+    film: Film
     masks: dict[str, np.ndarray]
     measurement: Measurement | None
     flags: tuple[str, ...]
     notes: tuple[str, ...]
     quality: float
-    lesions: dict[str, Lesions] = dataclasses.field(default_factory=dict)
-    negative: bool = False
-    unknown: tuple[str, ...] = ()
-    suppressed: np.ndarray | None = None
+    lesions: dict[str, Lesions]
+    negative: bool
+    unknown: tuple[str, ...]
+    _region: Box
+    _grid_probabilities: dict[str, np.ndarray]
 
     @property
     def ctr(self) -> float | None:
+        """Returns the cardiothoracic ratio, or None if it was withheld or cannot be measured."""
         return self.measurement.ctr if self.measurement else None
+
+    @functools.cached_property
+    def probabilities(self) -> dict[str, np.ndarray]:
+        """Returns float32 maps (H, W) from 0 to 1, under the same names as `masks`.
+
+        They are enlarged when first asked for, and are zero outside the region that the model saw.
+        A union has the larger value of its sides. Small components are still in them, and a shape
+        model has not moved them, so a mask can differ from its probabilities above 0.5.
+        """
+        maps = {
+            name: to_film_grid(probability, self._region, self.film.pixels.shape).clip(0, 1)
+            for name, probability in self._grid_probabilities.items()
+        }
+        for union, (left, right) in side_pairs(maps).items():
+            maps.setdefault(union, np.maximum(maps[left], maps[right]))
+        return {name: maps[name] for name in self.masks}
 
     @property
     def heat(self) -> dict[str, np.ndarray]:
+        """Returns the heat map of each kind of lesion: float32 (H, W), from 0 to 1."""
         return {name: found.heat for name, found in self.lesions.items()}
+
+    def overlay(self, *, longest_side: int | None = None) -> Image.Image:
+        """Draws the outlines, the heat maps and the CTR's widths on the film.
+
+        Args:
+            longest_side: of the picture, in pixels. By default it has the film's own size.
+
+        Returns:
+            An RGB image, which a notebook shows and `.save(path)` writes.
+        """
+        return overlays.draw_prediction(
+            self.film, self.masks, self.measurement, self.heat, longest_side=longest_side
+        )
+
+    def __repr__(self) -> str:
+        ctr = None if self.ctr is None else round(self.ctr, 4)
+        return (
+            f"Prediction(masks={list(self.masks)}, ctr={ctr}, quality={self.quality:.2f}, "
+            f"flags={self.flags}, notes={self.notes})"
+        )

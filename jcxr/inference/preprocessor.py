@@ -1,60 +1,41 @@
-"""Preprocessing, together with the lung model and the bone model that its steps call on."""
+"""Takes a film to a network's input. Training and prediction share this path."""
 
 import dataclasses
-import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from jcxr.imaging.geometry import coverage
 from jcxr.imaging.morphology import Box
 from jcxr.imaging.preprocessing import Preprocessing
-from jcxr.imaging.structures import Masks, side_pairs
-from jcxr.inference.quality import midline
-from jcxr.io.film import Film
+from jcxr.imaging.structures import Masks
+from jcxr.inference.context import FilmContext
 
-T = TypeVar("T")
-
-GRID = (256, 256)
-
-_WIDENING = 3
-
-
-class FilmContext:
-    """A film, and what has been worked out of it, which the members of an ensemble share.
-
-    Attributes:
-        narrower: an earlier scene of the film, whose lung region was too tight.
-    """
-
-    def __init__(self, film: Film, narrower: "FilmContext | None" = None) -> None:
-        self.film, self.narrower = film, narrower
-        self._known: dict[tuple[Any, ...], Any] = {}
-
-    def once(self, function: Callable[..., T], *args: Any) -> T:
-        """`function(scene, *args)`."""
-        if (key := (function, *args)) not in self._known:
-            self._known[key] = function(self, *args)
-        return self._known[key]
+_WIDER_MARGIN = 3  # How many times wider the margin of a second attempt's crop is.
 
 
 class LungPrediction(NamedTuple):
-    """What a lung model says of a film.
+    """Holds what a lung model found, for another model that crops or masks by the lungs.
 
     Attributes:
-        lungs: `left_lung` and `right_lung`, by `on_grid`. There are none if there are flags.
+        lungs: `left_lung` and `right_lung`, from `separate_lungs`. Empty if there are flags.
+        negative, flags, notes, quality: as in `Prediction`.
     """
 
     lungs: Masks
-    negative: bool
-    flags: tuple[str, ...]
-    notes: tuple[str, ...]
-    quality: float
+    negative: bool = False
+    flags: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    quality: float = 0
 
 
 class NetworkInput(NamedTuple):
-    """A film's `region`, as the square `image` that a network is given."""
+    """Holds the image that a segmenter is given.
+
+    Attributes:
+        region: the rows and columns of the film that it shows.
+        image: float32 (S, S), from 0 to 1.
+    """
 
     region: Box
     image: np.ndarray
@@ -62,56 +43,40 @@ class NetworkInput(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessor:
-    """Equal chains give equal views.
+    """Applies a `Preprocessing`, with the lung model and the bone model that its steps need.
+
+    Equal preprocessors give equal inputs, so a context computes those once.
 
     Attributes:
-        find_bones: gives a layer over the whole film, from pixels in which bone is bright.
+        find_lungs: runs the lung model, if there is one.
+        find_bones: runs the bone model, if there is one. It maps the film's pixels, with bone
+            bright, to the bones' share of them over the whole film, at any size.
     """
 
     preprocessing: Preprocessing
-    find_chest: Callable[[FilmContext], LungPrediction] | None = None
+    find_lungs: Callable[[FilmContext], LungPrediction] | None = None
     find_bones: Callable[[np.ndarray], np.ndarray] | None = None
 
-    def chest(self, scene: FilmContext) -> LungPrediction | None:
-        return (scene.narrower or scene).once(self.find_chest) if self.find_chest else None
+    def __call__(self, context: FilmContext) -> NetworkInput:
+        """Crops, resizes and normalises a film. Lungs that are in doubt crop and mask nothing."""
+        return context.cached(_preprocess, self)
 
-    def view(self, scene: FilmContext) -> NetworkInput:
-        """Where the lung model has doubts, nothing is cropped or masked on its word."""
-        return scene.once(_view, self)
-
-
-def _view(scene: FilmContext, chain: Preprocessor) -> NetworkInput:
-    chest = chain.chest(scene)
-    pixels = 1 - scene.film.pixels if chest and chest.negative else scene.film.pixels
-    lungs = np.maximum(*chest.lungs.values()) if chest and chest.lungs else None
-    bones = chain.find_bones(pixels) if chain.find_bones else None
-    margin = chain.preprocessing.margin * (_WIDENING if scene.narrower else 1)
-    region = dataclasses.replace(chain.preprocessing, margin=margin).region(pixels, lungs)
-    return NetworkInput(region, chain.preprocessing.image(pixels, region, lungs, bones))
+    def lung_prediction(self, context: FilmContext) -> LungPrediction:
+        """Returns what the lung model finds. Without one, that has no lungs, flags or notes."""
+        if self.find_lungs is None:
+            return LungPrediction({})
+        return (context.first_attempt or context).cached(self.find_lungs)
 
 
-def widened(scene: FilmContext) -> FilmContext:
-    """`scene` keeps the result, so a strong link back would keep a large film from being freed."""
-    return FilmContext(scene.film, narrower=weakref.proxy(scene))
+def _preprocess(context: FilmContext, preprocessor: Preprocessor) -> NetworkInput:
+    found = preprocessor.lung_prediction(context)
+    pixels = 1 - context.film.pixels if found.negative else context.film.pixels
+    lungs = np.maximum(*found.lungs.values()) if found.lungs else None
+    bones = preprocessor.find_bones(pixels) if preprocessor.find_bones else None
 
-
-def is_cut_off(mask: np.ndarray, region: Box, film_shape: tuple[int, ...]) -> bool:
-    """Whether a `mask` of `region` reaches an edge past which the film goes on."""
-    return any(
-        (span.start > 0 and lines[0].any()) or (span.stop < side and lines[-1].any())
-        for span, side, lines in zip(region, film_shape, (mask, mask.T), strict=True)
-    )
-
-
-def on_grid(mask: np.ndarray) -> np.ndarray:
-    """A film's mask on `GRID`, from 0 to 1."""
-    return coverage(mask, GRID) / np.float32(255)
-
-
-def lungs_of(masks: Masks) -> dict[str, np.ndarray]:
-    """Each lung, by `on_grid`. A mask of the two together is parted at its midline."""
-    if "lungs" in side_pairs(masks):
-        return {name: on_grid(masks[name]) for name in ("left_lung", "right_lung")}
-    both = on_grid(masks["lungs"])
-    left = np.arange(GRID[1]) >= midline(both > 0)
-    return {"left_lung": both * left, "right_lung": both * ~left}
+    preprocessing = preprocessor.preprocessing
+    if context.first_attempt:
+        margin = _WIDER_MARGIN * preprocessing.margin
+        preprocessing = dataclasses.replace(preprocessing, margin=margin)
+    region = preprocessing.region(pixels, lungs)
+    return NetworkInput(region, preprocessing.image(pixels, region, lungs, bones))

@@ -1,15 +1,18 @@
-"""How far to trust masks, judged without labels. Arrays are on the segmenter's square grid."""
+"""Estimates how far to trust masks, without labels. Arrays are on the segmenter's square grid."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from jcxr.imaging.morphology import bounding_box, interior, spanned
+from jcxr.evaluation.overlap import soft_dice
+from jcxr.imaging.morphology import bounding_box, fill_rows, interior
 from jcxr.imaging.structures import Masks
 
+MIN_QUALITY = 0.8  # A film with lungs of a lower quality is flagged.
+
 # Thin or faint structures are uncertain on the best of films, so they count only if alone.
-_LARGE = ("lungs", "left_lung", "right_lung", "heart")
+_LARGE_ORGANS = ("lungs", "left_lung", "right_lung", "heart")
 # Each measure of shape scores 0 at the first value, and 1 from the second on.
 _RAMPS = {
     "size": (0.01, 0.06, "the lungs are too small"),
@@ -22,61 +25,60 @@ _RAMPS = {
 
 
 class Quality(NamedTuple):
-    """A score from 0 to 1, and what lowers it most."""
+    """Holds a `score` from 0 to 1, and the `weakness` that lowers it most, in words."""
 
     score: float
     weakness: str
 
 
 def assess(image: np.ndarray, probabilities: Mapping[str, np.ndarray], masks: Masks) -> Quality:
-    """The certainty of the least certain mask, times how much the lungs look like lungs.
+    """Multiplies the certainty of the least certain mask by how much the lungs look like lungs.
 
-    `masks` holds the structures of `probabilities`, and their unions.
+    A mask's certainty is the Dice that it would have if its probabilities were true. Where
+    test-time augmentation disagrees with itself, that is low.
+
+    Args:
+        image: the segmenter's input, (S, S).
+        probabilities: (S, S), by structure.
+        masks: boolean (S, S), of the same structures and their unions.
     """
-    judged = probabilities.keys() & _LARGE or probabilities
-    sure = [expected_dice(probabilities[name], masks[name]) for name in judged]
-    found = all(masks[name].any() for name in masks.keys() & _LARGE)
-    parts = [Quality(float(min(sure)) * found, "the outlines are uncertain")]
+    judged = probabilities.keys() & _LARGE_ORGANS or probabilities
+    certainty = min(float(soft_dice(probabilities[name], masks[name])) for name in judged)
+    if not all(masks[name].any() for name in masks.keys() & _LARGE_ORGANS):
+        certainty = 0.0
+    factors = [Quality(certainty, "the outlines are uncertain")]
     if "lungs" in masks and masks["lungs"].any():
         for name, value in shape_measures(image, masks["lungs"]).items():
             low, high, weakness = _RAMPS[name]
-            parts.append(Quality(float(np.interp(value, (low, high), (0, 1))), weakness))
-    return Quality(float(np.prod([part.score for part in parts])), min(parts).weakness)
-
-
-def expected_dice(probability: np.ndarray, mask: np.ndarray) -> float:
-    """The Dice of `mask` if `probability` were true. Views that disagree average to doubt."""
-    return float((2 * probability[mask].sum() + 1) / (probability.sum() + mask.sum() + 1))
+            factors.append(Quality(float(np.interp(value, (low, high), (0, 1))), weakness))
+    return Quality(float(np.prod([factor.score for factor in factors])), min(factors).weakness)
 
 
 def shape_measures(image: np.ndarray, lungs: np.ndarray) -> dict[str, float]:
-    """Measures that are high for a pair of lungs, whether or not the model tells them apart."""
-    line = midline(lungs)
-    sides = lungs[:, :line], lungs[:, line:]
-    areas, rows = [side.sum() for side in sides], [side.any(1) for side in sides]
-    outlines = [(side & ~interior(side)).sum() for side in sides]
-    reach = spanned(lungs)
-    between = image[reach & ~lungs]
-    lighter = between.mean() - image[lungs].mean() if between.size else 0
+    """Computes measures that are high for a true pair of lungs, from one mask of both."""
+    middle = midline(lungs)
+    sides = lungs[:, :middle], lungs[:, middle:]
+    areas = [side.sum() for side in sides]
+    perimeters = [(side & ~interior(side)).sum() for side in sides]
+    first_rows, second_rows = (side.any(1) for side in sides)
+    chest = fill_rows(lungs)
+    mediastinum = image[chest & ~lungs]
+    contrast = mediastinum.mean() - image[lungs].mean() if mediastinum.size else 0
+    rows_at_edge = lungs[:, [0, -1]].sum(0).max()
     return {
         "size": lungs.mean(),
         "balance": min(areas) / max(areas),
-        "level": (rows[0] & rows[1]).sum() / (rows[0] | rows[1]).sum(),
-        "framing": 1 - lungs[:, [0, -1]].sum(0).max() / lungs.any(1).sum(),
-        "smoothness": 4 * np.pi * sum(areas) / np.square(outlines).sum(),
-        "shade": lighter / max(image[reach].std(), 1e-6),
+        "level": (first_rows & second_rows).sum() / (first_rows | second_rows).sum(),
+        "framing": 1 - rows_at_edge / lungs.any(1).sum(),
+        "smoothness": 4 * np.pi * sum(areas) / np.square(perimeters).sum(),
+        "shade": contrast / max(image[chest].std(), 1e-6),
     }
 
 
 def midline(lungs: np.ndarray) -> int:
-    """The column, in the middle third of the chest, that crosses the least lung."""
-    columns = bounding_box(lungs)[1]
+    """Finds the column, in the middle third of the chest, that crosses the least lung."""
+    _, columns = bounding_box(lungs)
     third = (columns.stop - columns.start) // 3
     counts = lungs[:, columns.start + third : columns.stop - third].sum(0)
-    return columns.start + third + int(np.median(np.flatnonzero(counts == counts.min())))
-
-
-def heart_offset(masks: Masks) -> float:
-    """How far the heart's middle lies to the picture's right of the chest's, in chest widths."""
-    heart, chest = (bounding_box(masks[name])[1] for name in ("heart", "lungs"))
-    return (heart.start + heart.stop - chest.start - chest.stop) / (2 * (chest.stop - chest.start))
+    emptiest = np.flatnonzero(counts == counts.min())
+    return columns.start + third + int(np.median(emptiest))

@@ -1,1 +1,1 @@
-"""Films, masks and tables to and from files."""
+"""Reads and writes films, masks and tables, and guards the folders that commands write to."""

@@ -1,4 +1,4 @@
-"""Finding pictures in folders, and writing files so that a failure leaves the old ones whole."""
+"""Finds pictures in folders, and writes files atomically so that a failure keeps the old ones."""
 
 import contextlib
 import errno
@@ -12,18 +12,44 @@ from typing import Any
 
 from jcxr.errors import InputError
 
-_PICTURES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".dcm", ".dicom", ".img"}
-_SIDE_FILES = {".csv", ".tsv", ".xlsx", ".txt", ".md", ".json", ".xml", ".html", ".log", ".ini"}
-_SIDE_NAMES = {"dicomdir", "thumbs.db", "license", "readme", "__macosx", "icon\r"}
+_IMAGE_EXTENSIONS = {
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".gif",
+    ".dcm",
+    ".dicom",
+    ".img",
+}
+_SIDECAR_EXTENSIONS = {
+    ".csv",
+    ".tsv",
+    ".xlsx",
+    ".txt",
+    ".md",
+    ".json",
+    ".xml",
+    ".html",
+    ".log",
+    ".ini",
+}
+_SIDECAR_NAMES = {"dicomdir", "thumbs.db", "license", "readme", "__macosx", "icon\r"}
 
 
 def require_folder(folder: Path) -> None:
+    """Raises `InputError` unless `folder` is an existing folder."""
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Check the path.")
 
 
 def file_state(path: str) -> list[object]:
-    """Facts that change whenever a file does. One that cannot be found has none."""
+    """Returns a file's absolute path, size and timestamps, which change whenever it does.
+
+    The list is empty if the file cannot be found.
+    """
     try:
         status = os.stat(path)
     except OSError:
@@ -31,51 +57,63 @@ def file_state(path: str) -> list[object]:
     return [os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def digest_of(facts: object) -> str:
-    """A short name for plain values, which is the same in every process."""
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+def digest_of(value: object) -> str:
+    """Hashes the repr of plain values to 16 hexadecimal digits, the same in every process."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def picture_id(name: str) -> str:
-    """`name` less a known image extension. DICOM files are often named by a dotted UID."""
+    """Returns a file name without its image extension.
+
+    Any other extension stays, since DICOM files are often named by a dotted UID.
+    """
     stem, extension = os.path.splitext(name)
-    return stem if extension.lower() in _PICTURES else name
+    return stem if extension.lower() in _IMAGE_EXTENSIONS else name
 
 
-def is_incidental(name: str) -> bool:
-    """Whether a file or folder is hidden, or a note or index of the kinds that lie beside films."""
+def is_hidden_or_sidecar(name: str) -> bool:
+    """Tells whether a name is hidden, or is that of a note or index such as lies beside films."""
     name = name.lower()
-    return name.startswith(".") or name in _SIDE_NAMES or os.path.splitext(name)[1] in _SIDE_FILES
+    _, extension = os.path.splitext(name)
+    return name.startswith(".") or name in _SIDECAR_NAMES or extension in _SIDECAR_EXTENSIONS
 
 
 def find_pictures(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> list[str]:
-    """Lists all that may be pictures, sorted, relative to `folder` and with forward slashes.
+    """Lists the files below `folder` that may be pictures, whatever their extensions.
 
     Args:
-        skip: says whether to pass over a folder below it.
+        skip: says whether to pass over a subfolder.
+
+    Returns:
+        Sorted paths, relative to `folder` and with forward slashes. An unreadable subfolder is
+        listed as if it were a file, so that it is reported.
     """
 
-    def walk(path: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
-        real = os.path.realpath(path)
-        if real in above:  # A link back up the tree.
+    def walk(path: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]:
+        real_path = os.path.realpath(path)
+        if real_path in ancestors:  # A link back up the tree.
             return
         if prefix and not os.access(path, os.R_OK | os.X_OK):
             yield prefix.rstrip("/")  # Reading it will name the cause.
             return
         for entry in list(os.scandir(path)):
-            if is_incidental(entry.name):
+            if is_hidden_or_sidecar(entry.name):
                 continue
             if not os.path.isdir(entry):
                 yield prefix + entry.name
             elif not skip(Path(entry.path)):
-                yield from walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
+                yield from walk(entry.path, f"{prefix}{entry.name}/", (*ancestors, real_path))
 
     return sorted(walk(str(folder), "", ()))
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of `path` only once it is written whole."""
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yields a temporary path, which replaces `path` only if the block ends without an error.
+
+    Raises:
+        OSError: if writing fails. It names `path`, and not the temporary file.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -89,7 +127,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_bytes(path: Path, content: bytes, *, sync: bool = True) -> None:
     """Writes `path` whole or not at all. With `sync`, that holds even if the power fails."""
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
         file.write(content)
         if sync:
             file.flush()
@@ -97,12 +135,15 @@ def write_bytes(path: Path, content: bytes, *, sync: bool = True) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes `text` atomically as UTF-8, and escapes what cannot be encoded."""
     write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 def format_json(value: Any) -> str:
+    """Formats `value` as indented JSON, and raises `ValueError` for NaN or infinity."""
     return json.dumps(value, indent=2, allow_nan=False) + "\n"
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Writes `value` atomically as indented JSON."""
     write_text(path, format_json(value))

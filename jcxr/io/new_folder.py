@@ -1,4 +1,4 @@
-"""Makes a folder whole or not at all, and leaves no draft behind however the job ends."""
+"""Creates a folder atomically, and leaves no draft behind however the job ends."""
 
 import contextlib
 import shutil
@@ -14,8 +14,9 @@ from jcxr.errors import InputError
 from jcxr.io.files import digest_of
 from jcxr.io.output_folder import is_locked
 
-# Its input ends when the job's process does, even under `kill -9`.
-_CLEANER = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
+# A process that deletes the draft once its input ends, which is when the job's process does,
+# even under `kill -9`.
+_WATCHDOG = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 
 
 @contextlib.contextmanager
@@ -48,7 +49,7 @@ def _require_empty(folder: Path) -> None:
 @contextlib.contextmanager
 def _removed_afterwards(folder: Path) -> Iterator[None]:
     """Makes `folder`, and removes it afterwards. If this process is killed, a second one does."""
-    command = [sys.executable, "-I", "-S", "-c", _CLEANER, str(folder)]
+    command = [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(folder)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
         try:
             folder.mkdir(parents=True)

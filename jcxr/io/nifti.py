@@ -9,17 +9,22 @@ from jcxr.io.volume import Volume, plane_axes
 
 
 def read(path: str) -> Volume:
-    """Reads a `.nii` or `.nii.gz` file, and checks its size before its pixels are decoded."""
-    import nibabel  # Most layouts need not wait for it.
+    """Reads a `.nii` or `.nii.gz` file, and checks its size before its pixels are decoded.
+
+    Raises:
+        InputError: if it is damaged, too large, of several slices or not of real numbers.
+    """
+    import nibabel  # It is slow to import, and most data sets do not need it.
 
     try:
         image: Any = nibabel.load(path)
         axes = plane_axes(path, image.shape)
-        layers = np.asarray(image.dataobj).reshape(1, *(image.shape[axis] for axis in axes))
+        plane_shape = [image.shape[axis] for axis in axes]
+        layers = np.asarray(image.dataobj).reshape(1, *plane_shape)
         header = image.header
-        placed = bool(header["sform_code"] or header["qform_code"])
+        has_position = bool(header["sform_code"] or header["qform_code"])
         # For a DICOM with no position, dcm2niix sets both codes to 0 and still fills in the sform.
-        affine = image.affine if placed else header.get_sform()
+        affine = image.affine if has_position else header.get_sform()
         writer = "dcm2niix" if b"Time=" in header["descrip"].item() else ""
     except InputError:
         raise
@@ -27,6 +32,8 @@ def read(path: str) -> Volume:
         raise InputError(f"{path} cannot be read as NIfTI ({error}). Save it again.") from None
     if layers.dtype.kind not in "iuf":
         raise InputError(f"{path} holds colours or complex numbers. Save it as plain numbers.")
-    if max(axes) > 2 or not np.isfinite(affine).all() or not affine[:3, axes].any(0).all():
+    has_geometry = max(axes) <= 2 and np.isfinite(affine).all() and affine[:3, axes].any(0).all()
+    if not has_geometry:
         return Volume(layers, writer=writer)
-    return Volume(layers, affine[:3, axes].T, affine[:3, 3], placed, writer)
+    steps = affine[:3, axes].T
+    return Volume(layers, steps=steps, origin=affine[:3, 3], placed=has_position, writer=writer)

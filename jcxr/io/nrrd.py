@@ -17,8 +17,8 @@ from jcxr.io.volume import Segment, Volume, plane_axes
 
 Header = dict[str, Any]
 
-_MOST_HEADER_BYTES = 10_000_000
-_MOST_VALUES = 1_000_000_000
+_MAX_HEADER_BYTES = 10_000_000
+_MAX_VALUES = 1_000_000_000
 _DECOMPRESSORS: dict[str, Any] = {
     "gzip": gzip.open,
     "gz": gzip.open,
@@ -32,12 +32,18 @@ _TO_RAS = {
     "left-anterior-superior": (-1, 1, 1),
     "las": (-1, 1, 1),
 }
-_LPS = (-1, -1, 1)
-_REFERENCE = re.compile(r"Reference image geometry\|([^|&]+)")
+_LPS_TO_RAS = (-1, -1, 1)
+_REFERENCE_GEOMETRY = re.compile(r"Reference image geometry\|([^|&]+)")
 
 
-class _Grid(NamedTuple):
-    """Places voxels in RAS space, by a step (3, 3) along each axis and the first one's place."""
+class _VoxelGrid(NamedTuple):
+    """Places a block of voxels in RAS space.
+
+    Attributes:
+        sizes: the number of voxels along each axis.
+        steps: (3, 3), a row for each axis, from one voxel to the next; None if unknown.
+        origin: (3,), the coordinates of the first voxel.
+    """
 
     sizes: list[int]
     steps: np.ndarray | None
@@ -49,29 +55,43 @@ def read(path: str, film_shape: tuple[int, ...] | None = None) -> Volume:
 
     Slicer may crop a segmentation to what is marked. It is put back on the grid that it names,
     or on one of `film_shape` (H, W) if it gives only its offset.
+
+    Raises:
+        InputError: if it is damaged, too large, of several slices, fractional, detached from its
+            pixels or marked outside its film.
     """
     with _opened(path) as (header, file):
-        layer_axis, segments = _layer_axis(header), _segments(header)
+        layer_axis = _layer_axis(header)
+        segments = _segments(header)
         stored = _stored_grid(header, layer_axis)
         whole, offset = _whole_grid(header, stored, film_shape) if segments else (stored, (0, 0, 0))
         axes = plane_axes(path, whole.sizes)
-        count = 1 if layer_axis is None else int(header["sizes"][layer_axis])
-        if count * max(math.prod(stored.sizes), math.prod(whole.sizes)) > _MOST_VALUES:
-            raise InputError(f"{path} has over {_MOST_VALUES:,} pixels. Export fewer segments.")
-        if count > 1 and not segments:
-            raise InputError(f"{path} holds {count} values for each pixel. Save it with one.")
+        layer_count = 1 if layer_axis is None else int(header["sizes"][layer_axis])
+        layer_voxels = max(math.prod(stored.sizes), math.prod(whole.sizes))
+        if layer_count * layer_voxels > _MAX_VALUES:
+            raise InputError(f"{path} has over {_MAX_VALUES:,} pixels. Export fewer segments.")
+        if layer_count > 1 and not segments:
+            raise InputError(f"{path} holds {layer_count} values for each pixel. Save it with one.")
         representations = [value for key, value in header.items() if key.endswith("Representation")]
         if "Fractional labelmap" in representations:
             raise InputError(f"{path} is a fractional label map. Save it as a binary one.")
+
         data = _decode(header, file)
-        data = data if layer_axis is None else np.moveaxis(data, layer_axis, 0)
-        voxels = data.reshape(count, *stored.sizes)
+        if layer_axis is not None:
+            data = np.moveaxis(data, layer_axis, 0)
+        voxels = data.reshape(layer_count, *stored.sizes)
         if whole is not stored:
             voxels = _uncropped(path, voxels, whole.sizes, offset)
-    layers = voxels.reshape(count, *(whole.sizes[axis] for axis in axes))
-    writer = "slicer" if segments else "itk" if "0008|0018" in header else ""
+    plane_shape = [whole.sizes[axis] for axis in axes]
     steps = None if whole.steps is None else whole.steps[axes]
-    return Volume(layers, steps, whole.origin, steps is not None, writer, segments)
+    return Volume(
+        voxels.reshape(layer_count, *plane_shape),
+        steps=steps,
+        origin=whole.origin,
+        placed=steps is not None,
+        writer="slicer" if segments else _other_writer(header),
+        segments=segments,
+    )
 
 
 def read_segments(path: str) -> list[Segment]:
@@ -87,7 +107,7 @@ def _opened(path: str) -> Iterator[tuple[Header, BinaryIO]]:
         with open(path, "rb") as file:
             # Given the file itself, pynrrd would drop from names every letter that is not ASCII.
             lines = []
-            while line := file.readline(_MOST_HEADER_BYTES - file.tell()).rstrip():
+            while line := file.readline(_MAX_HEADER_BYTES - file.tell()).rstrip():
                 lines.append(line.decode(errors="replace"))
             if not lines or not lines[0].startswith("NRRD"):
                 raise ValueError("it does not start with NRRD")
@@ -105,13 +125,18 @@ def _opened(path: str) -> Iterator[tuple[Header, BinaryIO]]:
 def _decode(header: Header, file: BinaryIO) -> np.ndarray:
     """Decodes the pixels. pynrrd would inflate a stream to its end, whatever the header says."""
     if decompressor := _DECOMPRESSORS.get(header["encoding"]):
-        most = 8 * math.prod(header["sizes"].tolist())
+        max_bytes = 8 * math.prod(header["sizes"].tolist())  # No type is wider.
         with decompressor(file) as stream:
-            content = stream.read(most + 1)
-        if len(content) > most:
+            content = stream.read(max_bytes + 1)
+        if len(content) > max_bytes:
             raise ValueError("it holds more pixels than its header says")
-        header, file = {**header, "encoding": "raw"}, io.BytesIO(content)
+        return nrrd.read_data({**header, "encoding": "raw"}, io.BytesIO(content))
     return nrrd.read_data(header, file)
+
+
+def _other_writer(header: Header) -> str:
+    """Returns "itk" for ITK's copy of a DICOM file, which keeps its SOP Instance UID."""
+    return "itk" if "0008|0018" in header else ""
 
 
 def _layer_axis(header: Header) -> int | None:
@@ -128,54 +153,58 @@ def _layer_axis(header: Header) -> int | None:
 def _segments(header: Header) -> list[Segment]:
     """Lists Slicer's segments. Its older files give each one a layer, and do not say so."""
     has_layers = _layer_axis(header) is not None
-    keys = (re.fullmatch(r"Segment(\d+)_(?:Name|ID)", key) for key in header)
+    matches = (re.fullmatch(r"Segment(\d+)_(?:Name|ID)", key) for key in header)
+    indices = {int(match[1]) for match in matches if match}
     segments = []
-    for index in sorted({int(key[1]) for key in keys if key}):
+    for index in sorted(indices):
         prefix = f"Segment{index}_"
         name = header.get(f"{prefix}Name") or header.get(f"{prefix}ID", "")
         layer = int(header.get(f"{prefix}Layer", index if has_layers else 0))
-        segments.append(Segment(name, layer, int(header.get(f"{prefix}LabelValue", 1))))
+        value = int(header.get(f"{prefix}LabelValue", 1))
+        segments.append(Segment(name, layer, value))
     return segments
 
 
-def _stored_grid(header: Header, layer_axis: int | None) -> _Grid:
+def _stored_grid(header: Header, layer_axis: int | None) -> _VoxelGrid:
+    """Reads the grid of the voxels that the file holds, without steps if they are unusable."""
     axes = [axis for axis in range(len(header["sizes"])) if axis != layer_axis]
     sizes = [int(header["sizes"][axis]) for axis in axes]
     sizes += [1] * (3 - len(sizes))
     if "space directions" not in header or len(axes) > 3:
-        return _Grid(sizes, None, np.zeros(3))
+        return _VoxelGrid(sizes, None, np.zeros(3))
     directions = np.array([header["space directions"][axis] for axis in axes], float)
-    place = np.asarray(header.get("space origin", ()), float)
-    steps, origin = np.eye(3), np.zeros(3)
+    stated_origin = np.asarray(header.get("space origin", ()), float)
+    steps = np.eye(3)
     steps[: len(axes), : directions.shape[1]] = directions
-    origin[: len(place)] = place
+    origin = np.zeros(3)
+    origin[: len(stated_origin)] = stated_origin
     if not (np.isfinite(steps).all() and np.isfinite(origin).all() and steps.any(1).all()):
-        return _Grid(sizes, None, np.zeros(3))
-    signs = _TO_RAS.get(header.get("space", "").lower(), _LPS)
-    return _Grid(sizes, steps * signs, origin * signs)
+        return _VoxelGrid(sizes, None, np.zeros(3))
+    signs = _TO_RAS.get(header.get("space", "").lower(), _LPS_TO_RAS)
+    return _VoxelGrid(sizes, steps * signs, origin * signs)
 
 
 def _whole_grid(
-    header: Header, stored: _Grid, film_shape: tuple[int, ...] | None
-) -> tuple[_Grid, tuple[int, ...]]:
+    header: Header, stored: _VoxelGrid, film_shape: tuple[int, ...] | None
+) -> tuple[_VoxelGrid, tuple[int, ...]]:
     """Finds the grid that a segmentation was drawn on, and where in it the stored part starts."""
     reference = _reference_grid(header)
     stated = header.get("Segmentation_ReferenceImageExtentOffset", "0 0 0")
-    starts = tuple(int(start) for start in stated.split())
+    stated_offset = tuple(int(start) for start in stated.split())
     is_whole = film_shape and sorted(stored.sizes) == sorted([*film_shape, 1])
     if reference and (offset := _offset_in(reference, stored)):
-        if any(starts) and not any(offset) and not is_whole:
+        if any(stated_offset) and not any(offset) and not is_whole:
             raise ValueError("its origin and its offset disagree")
         return reference, offset
     is_empty = math.prod(stored.sizes) == 1  # As Slicer saves one in which nothing is marked.
-    is_cropped = any(starts) and (not reference or _has_same_spacing(stored, reference))
+    is_cropped = any(stated_offset) and (not reference or _has_same_spacing(stored, reference))
     if is_whole or not film_shape or not (is_cropped or is_empty):
         return stored, (0, 0, 0)
-    origin = stored.origin if stored.steps is None else stored.origin - starts @ stored.steps
-    return _Grid([film_shape[1], film_shape[0], 1], stored.steps, origin), starts
+    origin = stored.origin if stored.steps is None else stored.origin - stated_offset @ stored.steps
+    return _VoxelGrid([film_shape[1], film_shape[0], 1], stored.steps, origin), stated_offset
 
 
-def _offset_in(reference: _Grid, stored: _Grid) -> tuple[int, ...] | None:
+def _offset_in(reference: _VoxelGrid, stored: _VoxelGrid) -> tuple[int, ...] | None:
     """Finds the voxel of `reference` at which `stored` starts, if their voxels coincide."""
     if reference.steps is None or stored.steps is None:
         return None
@@ -186,22 +215,25 @@ def _offset_in(reference: _Grid, stored: _Grid) -> tuple[int, ...] | None:
     return tuple(int(start) for start in offset.round()) if is_aligned else None
 
 
-def _has_same_spacing(first: _Grid, second: _Grid) -> bool:
+def _has_same_spacing(first: _VoxelGrid, second: _VoxelGrid) -> bool:
+    """Tells whether two grids agree in their in-plane spacing. An unknown one agrees with any."""
     if first.steps is None or second.steps is None:
         return True
     spacings = np.linalg.norm([first.steps, second.steps], axis=-1)
     return np.allclose(spacings[0, :2], spacings[1, :2], rtol=1e-4)
 
 
-def _reference_grid(header: Header) -> _Grid | None:
+def _reference_grid(header: Header) -> _VoxelGrid | None:
     """Reads Slicer's record of the picture: a 4x4 matrix to RAS, and each axis's two ends."""
-    found = _REFERENCE.search(header.get("Segmentation_ConversionParameters", ""))
+    found = _REFERENCE_GEOMETRY.search(header.get("Segmentation_ConversionParameters", ""))
     if not found:
         return None
     numbers = np.array(found[1].rstrip(";").split(";"), float)
-    matrix, (first, last) = numbers[:16].reshape(4, 4), numbers[16:].reshape(3, 2).T
+    matrix = numbers[:16].reshape(4, 4)
+    first, last = numbers[16:].reshape(3, 2).T
+    sizes = [int(size) for size in last - first + 1]
     steps = matrix[:3, :3].T
-    return _Grid([int(size) for size in last - first + 1], steps, matrix[:3, 3] + first @ steps)
+    return _VoxelGrid(sizes, steps, origin=matrix[:3, 3] + first @ steps)
 
 
 def _uncropped(
@@ -209,7 +241,8 @@ def _uncropped(
 ) -> np.ndarray:
     """Puts `voxels` (layers, I, J, K) at `offset` in a grid of `sizes`."""
     whole = np.zeros((len(voxels), *sizes), voxels.dtype)
-    source, target = [slice(None)], [slice(None)]
+    source = [slice(None)]
+    target = [slice(None)]
     for start, length, size in zip(offset, voxels.shape[1:], sizes, strict=True):
         low = max(start, 0)
         high = max(min(start + length, size), low)

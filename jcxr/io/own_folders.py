@@ -8,12 +8,12 @@ from jcxr.io.formats import ENSEMBLE, RESULTS, STUDY
 
 RESULTS_TABLE = "results.csv"
 RUN_MARKER = ".jcxr-run"  # Claims a run folder before there is anything to record.
-# Below a results folder. The rest of it may be a person's, films included.
+# What `predict` fills in a results folder. The rest of it may be a person's, films included.
 OUTPUT_FOLDERS = ("masks", "heat", "suppressed", "stages", "overlays", "dicom/seg", "dicom/sr")
 
 
 def is_results_folder(folder: Path) -> bool:
-    """Whether `predict` has written to `folder`, even if a copy has lost the hidden files."""
+    """Tells whether `predict` has written to `folder`, even if a copy lost the hidden files."""
     if RESULTS.is_at(folder) or any(folder.glob(".journal*.jsonl")):
         return True
     with contextlib.suppress(OSError), (folder / RESULTS_TABLE).open("rb") as table:
@@ -23,10 +23,17 @@ def is_results_folder(folder: Path) -> bool:
 
 
 def is_written_by_jcxr(folder: Path) -> bool:
-    """Whether `folder` is a run's, a study's or an ensemble's, or holds outputs of `predict`."""
+    """Tells whether `folder` is a run's, a study's or an ensemble's, or an output of `predict`."""
     for name in OUTPUT_FOLDERS:
         depth = name.count("/")
         if folder.match(name) and is_results_folder(folder.parents[depth]):
             return True
-    marks = [RUN_MARKER], [STUDY.file, "scores"], [ENSEMBLE.file, "model.safetensors"]
-    return any(all(os.path.exists(folder / name) for name in names) for names in marks)
+    return (
+        _contains(folder, RUN_MARKER)
+        or _contains(folder, STUDY.file, "scores")
+        or _contains(folder, ENSEMBLE.file, "model.safetensors")
+    )
+
+
+def _contains(folder: Path, *names: str) -> bool:
+    return all(os.path.exists(folder / name) for name in names)

@@ -1,21 +1,21 @@
-"""The text by which a table or a header names a patient."""
+"""Recognises placeholders among patients' names and IDs, and hashes the real ones."""
 
 import re
 
 from jcxr.io.files import digest_of
-from jcxr.io.tables import plain_name
+from jcxr.io.tables import normalise_name
 
-_NOBODY = (
+_PLACEHOLDER_WORDS = (
     "anon|anonym|anonymous|anonymi[sz]ed|anonymisiert|anonyme|deidentified|deid|unknown|unk|"
     "removed|redacted|deleted|hidden|masked|dummy|default|none|null|not?|"
     "available|applicable|provided|specified|value|missing|empty"
 )
-_PLACEHOLDER = re.compile(f"nan?|xxx+|({_NOBODY}|patient|subject|name|id)*")
+_PLACEHOLDER = re.compile(f"nan?|xxx+|({_PLACEHOLDER_WORDS}|patient|subject|name|id)*")
 
 
 def is_placeholder(name: str) -> bool:
-    """Whether `name` is blank, or is a word that stands for nobody, as `ANONYMOUS` and `n/a` do."""
-    return bool(_PLACEHOLDER.fullmatch(plain_name(name)[:64]))
+    """Tells whether `name` is blank or stands for nobody, as `ANONYMOUS` and `n/a` do."""
+    return bool(_PLACEHOLDER.fullmatch(normalise_name(name)[:64]))
 
 
 def name_digest(name: str) -> str:

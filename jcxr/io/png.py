@@ -10,6 +10,8 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
+from jcxr.io.encoded_file import EncodedFile
+
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER = struct.Struct(">I4s")
 _CHECKSUM = struct.Struct(">I")
@@ -24,18 +26,20 @@ _MAX_TEXT_BYTES = 16 * 2**20
 
 
 class _Chunk(NamedTuple):
+    """Locates a chunk by its type, the offset of its header and the length of its data."""
+
     kind: bytes
-    start: int  # Of its header.
-    length: int  # Of its data.
+    start: int
+    length: int
 
 
-def without_metadata(path: str) -> bytes | None:
+def without_metadata(picture: EncodedFile) -> bytes | None:
     """Returns the file without its profile and text, or None if it is no PNG or has neither.
 
     The first 16 MB of any text that may give an orientation stay, uncompressed. No other
     metadata is read or inflated.
     """
-    with open(path, "rb") as file:
+    with picture.open() as file:
         if file.read(len(_SIGNATURE)) != _SIGNATURE:
             return None
         if not any(chunk.kind in _METADATA for chunk in _chunks(file)):
@@ -48,16 +52,17 @@ def without_metadata(path: str) -> bytes | None:
                 file.seek(chunk.start)
                 copy.write(file.read(_HEADER.size + chunk.length + _CHECKSUM.size))
             elif chunk.kind in _TEXT:
-                keyword = _data(file, chunk, _MAX_KEYWORD_BYTES).partition(b"\0")[0]
+                keyword = _read_data(file, chunk, _MAX_KEYWORD_BYTES).partition(b"\0")[0]
                 if keyword in wanted:
                     wanted.remove(keyword)
-                    copy.write(_text_chunk(keyword, _text(file, chunk)))
+                    copy.write(_encode_text_chunk(keyword, _read_text(file, chunk)))
         return copy.getvalue()
 
 
 def _chunks(file: BinaryIO) -> Iterator[_Chunk]:
     """Lists the chunks from their headers. In a file that is cut short, so is the last chunk."""
-    start, end = len(_SIGNATURE), file.seek(0, io.SEEK_END)
+    start = len(_SIGNATURE)
+    end = file.seek(0, io.SEEK_END)
     while start + _HEADER.size <= end:
         file.seek(start)
         length, kind = _HEADER.unpack(file.read(_HEADER.size))
@@ -67,20 +72,20 @@ def _chunks(file: BinaryIO) -> Iterator[_Chunk]:
         start += _HEADER.size + length + _CHECKSUM.size
 
 
-def _data(file: BinaryIO, chunk: _Chunk, limit: int) -> bytes:
+def _read_data(file: BinaryIO, chunk: _Chunk, limit: int) -> bytes:
     """Reads up to `limit` bytes of a chunk's data."""
     file.seek(chunk.start + _HEADER.size)
     return file.read(min(chunk.length, limit))
 
 
-def _text(file: BinaryIO, chunk: _Chunk) -> bytes:
+def _read_text(file: BinaryIO, chunk: _Chunk) -> bytes:
     """Reads the start of a text chunk's text. Text that cannot be inflated counts as empty."""
-    keyword, _, text = _data(file, chunk, _MAX_TEXT_BYTES).partition(b"\0")
+    keyword, _, text = _read_data(file, chunk, _MAX_TEXT_BYTES).partition(b"\0")
     is_whole = chunk.length <= _MAX_TEXT_BYTES
     is_compressed = chunk.kind == b"zTXt"
     if chunk.kind == b"zTXt":  # A byte for the method comes first.
         text = text[1:]
-    elif chunk.kind == b"iTXt":  # A flag, the method, a language and a translated keyword do.
+    elif chunk.kind == b"iTXt":  # A flag, a method, a language and a translation come first.
         is_compressed = text[:1] == b"\1"
         text = text[2:].split(b"\0", 2)[-1]
     if is_compressed:
@@ -95,7 +100,8 @@ def _text(file: BinaryIO, chunk: _Chunk) -> bytes:
     return text
 
 
-def _text_chunk(keyword: bytes, text: bytes) -> bytes:
+def _encode_text_chunk(keyword: bytes, text: bytes) -> bytes:
     """Encodes an uncompressed text chunk."""
     data = keyword + b"\0" + text
-    return _HEADER.pack(len(data), b"tEXt") + data + _CHECKSUM.pack(zlib.crc32(b"tEXt" + data))
+    checksum = _CHECKSUM.pack(zlib.crc32(b"tEXt" + data))
+    return _HEADER.pack(len(data), b"tEXt") + data + checksum

@@ -1,4 +1,4 @@
-"""CSV files: read as people and spreadsheets save them, and written safe for a spreadsheet."""
+"""Reads CSV files as people and spreadsheets save them, and writes them safe for a spreadsheet."""
 
 import csv
 import io
@@ -11,17 +11,18 @@ from typing import NamedTuple
 from jcxr.errors import InputError
 from jcxr.io.files import write_text
 
-_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)[=+\-@\t\r]")  # A negative number is none.
+# Text that a spreadsheet would run as a formula. A plain negative number is safe.
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)[=+\-@\t\r]")
 _SEPARATORS = ",;\t|"
-_MOST_TITLE_ROWS = 100
+_MAX_TITLE_ROWS = 100
 
 
 class Table(NamedTuple):
-    """A table as it was typed.
+    """Holds the text of a CSV file, by row and column.
 
     Attributes:
         columns: their names. One that has cells and no name is called `column N`, from 1.
-        rows: cells by column, under their line numbers. Empty rows are left out.
+        rows: maps each line number to that row's cells by column. Empty rows are left out.
         titles: the cells of any rows above the header.
     """
 
@@ -31,26 +32,41 @@ class Table(NamedTuple):
 
 
 class Verbatim(str):
-    """A cell that a person typed into this very table, and that is written back as it is."""
+    """Marks a cell that a person typed into this same table, to be written back unescaped."""
 
 
-def plain_name(column: str) -> str:
+class _HeaderMatch(NamedTuple):
+    """Holds a table's header as one separator splits it, and what lies above and below it."""
+
+    names: list[str]
+    titles: list[list[str]]
+    lines_below: Iterator[tuple[int, list[str]]]  # Each one's number and cells.
+
+
+def normalise_name(column: str) -> str:
     """Reduces a column's name to lower-case letters and digits: `Patient ID` to `patientid`."""
     return re.sub(r"[\W_]", "", column.casefold())
 
 
 def load_table(path: Path, id_columns: Sequence[str] = ("id",)) -> Table:
-    """Reads a UTF-8 table, whose header is the first row with one of `id_columns`, by plain name.
+    """Reads a UTF-8 table that is separated by commas, semicolons, tabs or bars.
+
+    Args:
+        id_columns: names in the form that `normalise_name` gives. The header is the first row that
+            has one of them.
 
     Raises:
-        InputError: if it is no such table.
+        InputError: if it cannot be read, has no such header, names a column twice or has a row
+            that is longer than the header.
     """
     try:
         text = path.read_bytes().decode("utf-8-sig")
-        headers = [_find_header(text, separator, id_columns) for separator in _SEPARATORS]
-        if found := [header for header in headers if header]:
+        candidates = [_find_header(text, separator, id_columns) for separator in _SEPARATORS]
+        matches = [match for match in candidates if match is not None]
+        if matches:
             # A title such as "Images" may pass for a header of one column.
-            return _read_body(path, *max(found, key=lambda header: len(header[0])))
+            widest = max(matches, key=lambda match: len(match.names))
+            return _read_body(path, widest)
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path} cannot be read ({error}). Save it as CSV in UTF-8.") from None
     except OSError as error:
@@ -59,36 +75,36 @@ def load_table(path: Path, id_columns: Sequence[str] = ("id",)) -> Table:
 
 
 def read_table(path: Path) -> dict[int, dict[str, str]]:
-    """Reads the rows of a table with an `id` column by line number, under lower-case names."""
-    rows = load_table(path).rows
-    return {line: {k.lower(): cell for k, cell in row.items()} for line, row in rows.items()}
+    """Reads a table with an `id` column, and maps line numbers to cells by lower-case column."""
+    rows = {}
+    for line, row in load_table(path).rows.items():
+        rows[line] = {column.lower(): cell for column, cell in row.items()}
+    return rows
 
 
-_Lines = Iterator[tuple[int, list[str]]]
-
-
-def _find_header(
-    text: str, separator: str, id_columns: Sequence[str]
-) -> tuple[list[str], list[list[str]], _Lines] | None:
-    """Returns the header, the rows above it and the lines below it, if `separator` shows one."""
+def _find_header(text: str, separator: str, id_columns: Sequence[str]) -> _HeaderMatch | None:
+    """Finds the first row that has one of `id_columns` when it is split at `separator`."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     lines = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
     titles: list[list[str]] = []
     for _, cells in lines:
-        if any(plain_name(cell) in id_columns for cell in cells):
-            return cells, titles, lines
-        titles += [cells] if any(cells) else []
-        if len(titles) > _MOST_TITLE_ROWS:
+        if any(normalise_name(cell) in id_columns for cell in cells):
+            return _HeaderMatch(cells, titles, lines)
+        if any(cells):
+            titles.append(cells)
+        if len(titles) > _MAX_TITLE_ROWS:
             break
     return None
 
 
-def _read_body(path: Path, header: list[str], titles: list[list[str]], lines: _Lines) -> Table:
+def _read_body(path: Path, match: _HeaderMatch) -> Table:
+    """Reads the rows below a header, and leaves out empty ones and repeats of the header."""
+    header = match.names
     lowered = [name.lower() for name in header]
-    if twice := [name for name in lowered if name and lowered.count(name) > 1]:
-        raise InputError(f"{path} has two columns named {twice[0]}. Rename one.")
+    if repeated := [name for name in lowered if name and lowered.count(name) > 1]:
+        raise InputError(f"{path} has two columns named {repeated[0]}. Rename one.")
     body = {}
-    for line, cells in lines:
+    for line, cells in match.lines_below:
         if any(cells[len(header) :]):
             raise InputError(
                 f"{path}, line {line}, has more cells than the header. "
@@ -96,20 +112,21 @@ def _read_body(path: Path, header: list[str], titles: list[list[str]], lines: _L
             )
         if any(cells) and [cell.lower() for cell in cells] != lowered:
             body[line] = cells + [""] * (len(header) - len(cells))
-    columns = {
-        index: name or f"column {index + 1}"
-        for index, name in enumerate(header)
-        if name or any(cells[index] for cells in body.values())
-    }
-    rows = {
-        line: {name: cells[index] for index, name in columns.items()}
-        for line, cells in body.items()
-    }
-    return Table(list(columns.values()), rows, titles)
+    columns = {}
+    for index, name in enumerate(header):
+        if name or any(cells[index] for cells in body.values()):
+            columns[index] = name or f"column {index + 1}"
+    rows = {}
+    for line, cells in body.items():
+        rows[line] = {name: cells[index] for index, name in columns.items()}
+    return Table(list(columns.values()), rows, match.titles)
 
 
 def as_cell(value: object) -> str:
-    """Formats a value. Missing numbers are empty, and a would-be formula gets a leading quote."""
+    """Formats a value as a cell, with floats rounded to six places and None and NaN empty.
+
+    Text that a spreadsheet would run as a formula gets a leading quote, unless it is `Verbatim`.
+    """
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float):
@@ -118,20 +135,21 @@ def as_cell(value: object) -> str:
     return f"'{value}" if is_formula and not isinstance(value, Verbatim) else str(value)
 
 
-def as_read(value: object) -> str:
-    """Returns the cell that `load_table` gives for a `value` that `format_table` was given."""
+def round_trip_cell(value: object) -> str:
+    """Returns the text that `value` becomes once it is written to a table and read back."""
     return as_cell(value).encode(errors="backslashreplace").decode().strip()
 
 
 def format_table(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     """Formats `rows` as CSV text, with a header."""
     lines = [_format_line(columns)]
-    lines += (_format_line(row.get(column) for column in columns) for row in rows)
+    for row in rows:
+        lines.append(_format_line(row.get(column) for column in columns))
     return "".join(lines)
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    """Writes `format_table(columns, rows)` to `path`."""
+    """Writes `rows` atomically as a CSV file, with a header."""
     write_text(path, format_table(columns, rows))
 
 

@@ -1,4 +1,4 @@
-"""The one form that NIfTI and NRRD files of a single slice are read into."""
+"""Defines `Volume`, the one form that NIfTI and NRRD files of a single slice are read into."""
 
 import dataclasses
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from jcxr.errors import InputError
 from jcxr.io.film import check_extent
 
-ENDING = re.compile(r"\.(nii(\.gz)?|(seg\.)?(nrrd|nhdr))$", re.IGNORECASE)
+EXTENSION = re.compile(r"\.(nii(\.gz)?|(seg\.)?(nrrd|nhdr))$", re.IGNORECASE)
 
 
 class Segment(NamedTuple):
@@ -30,7 +30,7 @@ class Volume:
         layers: (layers, first axis, second axis). Only overlapping segments need several.
         steps: (2, 3), the millimetres towards the patient's right, front and head from one pixel
             to the next along each axis; None if the file gives none.
-        origin: (3,), the first pixel's place in the same terms.
+        origin: (3,), the first pixel's coordinates on the same axes (RAS).
         placed: whether the file says that `steps` and `origin` are valid.
         writer: "dcm2niix" or "slicer", or "itk" for ITK's own copy of a DICOM; empty if unknown.
         segments: the names that the file gives to its values.
@@ -45,16 +45,21 @@ class Volume:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Returns the slice's size along its two axes, in their stored order."""
         return self.layers.shape[1:]
 
 
 def is_volume(name: str) -> bool:
     """Tells whether a file is named as NIfTI or NRRD."""
-    return bool(ENDING.search(name))
+    return bool(EXTENSION.search(name))
 
 
 def plane_axes(path: str, sizes: Sequence[int]) -> list[int]:
-    """Finds the two axes of a slice, and refuses from a header's `sizes` what is no slice."""
+    """Finds the two axes of a slice from the `sizes` that its header gives.
+
+    Raises:
+        InputError: if they are not those of one slice, or it has too many pixels.
+    """
     axes = [axis for axis, size in enumerate(sizes) if size > 1]
     if len(axes) < 2 or min(sizes) < 1:
         raise InputError(f"{path} holds no picture. Save it at its film's size.")

@@ -1,4 +1,4 @@
-"""Models, as data: a network with its weights, an ensemble of them, or a method without any."""
+"""What a model file holds, as data: a trained network, an ensemble, or a method's name."""
 
 import dataclasses
 from typing import ClassVar
@@ -6,49 +6,47 @@ from typing import ClassVar
 from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
-from jcxr.methods.shape_model import Shapes
+from jcxr.inference.options import PredictOptions
+from jcxr.methods.shape_model import ShapeModels
 from jcxr.models.network import IMAGE, Network, Variables
-
-
-@dataclasses.dataclass(frozen=True)
-class PredictOptions:
-    """Steps after training that make masks steadier.
-
-    Attributes:
-        average_shifts: take the mean of four slightly shifted views, since pooling makes the
-            output depend on where the film lies on its grid.
-        average_flips: take mirror images too, in place of half of those views.
-        remove_specks, opening: see `Segmenter`.
-    """
-
-    average_shifts: bool
-    remove_specks: bool
-    average_flips: bool = False
-    opening: int = 0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainedNetwork:
-    """A network with its weights, and what goes before and after it. See also `Segmenter`."""
+    """Holds a network with its weights, and all that goes before and after it in a prediction.
+
+    Attributes:
+        synthetic: whether it has learned from phantoms alone.
+        split_rule: what split its data, where that had no split of its own.
+        shapes: an active shape model that refines its masks, if any.
+        lung_model: finds the lungs that it crops to, masks by or locates lesions in.
+        bone_model: suppresses the bones of its input.
+    """
 
     network: Network
     variables: Variables
     preprocessing: Preprocessing
-    inference: PredictOptions
+    options: PredictOptions
     synthetic: bool
     split_rule: SplitRule
-    shapes: Shapes = dataclasses.field(default_factory=dict)
+    shapes: ShapeModels = dataclasses.field(default_factory=dict)
     lung_model: "StoredModel | None" = None
     bone_model: "TrainedNetwork | None" = None
 
     @property
     def structures(self) -> Structures:
+        """Returns what the network segments. One that suppresses bones has no structures."""
         return self.network.structures
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Models of the same structures, and one of `stacking.METHODS` with any weights that it has."""
+    """Holds networks of the same structures, and how their outputs are combined.
+
+    Attributes:
+        method: one of `stacking.METHODS`.
+        variables: the weights of that method, if it has any.
+    """
 
     members: tuple[TrainedNetwork, ...]
     method: str
@@ -56,24 +54,23 @@ class Ensemble:
 
     @property
     def structures(self) -> Structures:
+        """Returns what every member segments."""
         return self.members[0].structures
 
     @property
     def synthetic(self) -> bool:
+        """Says whether every member has learned from phantoms alone."""
         return all(member.synthetic for member in self.members)
 
     @property
     def split_rule(self) -> SplitRule:
+        """Returns the first member's rule, whose test films the others share."""
         return self.members[0].split_rule
-
-    @property
-    def opening(self) -> int:
-        return min(member.inference.opening for member in self.members)
 
 
 @dataclasses.dataclass(frozen=True)
 class UnsupervisedMethod:
-    """One of `locations.UNSUPERVISED`, which has nothing to store but its name."""
+    """Names one of `locations.UNSUPERVISED`, which has no weights to store."""
 
     name: str
     structures: ClassVar[Structures] = Structures(("left_lung", "right_lung"))
@@ -85,4 +82,5 @@ StoredModel = TrainedNetwork | Ensemble | UnsupervisedMethod
 
 
 def suppresses_bones(model: StoredModel) -> bool:
+    """Says whether `model` outputs a film without bones, and not masks."""
     return isinstance(model, TrainedNetwork) and model.network.activation == IMAGE

@@ -1,26 +1,35 @@
-"""Which file holds the model that a user names."""
+"""Finds the file of the model that a user names."""
 
 import os
 from pathlib import Path
 
-import jcxr
 from jcxr.errors import InputError
+
+# The name of a bundled model, the folder of a run or an ensemble, or a model file.
+Location = str | os.PathLike[str]
 
 DEFAULT = "default"
 BONES = "bones"
 UNSUPERVISED = ("unsupervised", "unsupervised:paper", "otsu", "fcm")
 NAME_IN_RUN = "model.safetensors"
+CHECKPOINTS = "checkpoints"
+# Until a run has a model, this says what network its checkpoints are the weights of.
+UNTRAINED_IN_RUN = f"{CHECKPOINTS}/untrained.safetensors"
 
 
-def is_bundled(model: str | os.PathLike[str]) -> bool:
-    """Whether `model` is the name of one that comes with jcxr."""
+def is_bundled(model: Location) -> bool:
+    """Says whether `model` is the name of one that comes with jcxr."""
     return model in (DEFAULT, BONES, *UNSUPERVISED)
 
 
-def locate(model: str | os.PathLike[str]) -> Path:
-    """A bundled model for the text of its name, the model in a folder, or else the file."""
+def locate(model: Location) -> Path:
+    """Returns the file of a bundled model, the model file in a folder, or else `model` itself.
+
+    Raises:
+        InputError: if there is no such file.
+    """
     if model in (DEFAULT, BONES):
-        return Path(jcxr.__file__).parent / "weights" / f"{model}.safetensors"
+        return Path(__file__).parents[1] / "weights" / f"{model}.safetensors"
     path = Path(model)
     if path.is_dir() and not (path / NAME_IN_RUN).exists():
         raise InputError(

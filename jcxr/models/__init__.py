@@ -1,1 +1,1 @@
-"""Layers, and one file for each network."""
+"""Holds the network architectures, one to a file, and the layers that they are built from."""

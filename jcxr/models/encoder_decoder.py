@@ -1,28 +1,28 @@
-"""Any encoder under any decoder."""
+"""Defines the network that joins any encoder to any decoder."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from jcxr.errors import suggest
 from jcxr.models.decoders import DECODERS
 from jcxr.models.encoders import ENCODERS
 from jcxr.models.encoders.base import Encoder, Pyramid
 from jcxr.models.layers import Layers
-from jcxr.ops.resampling import enlarge
+from jcxr.ops.layout import pad_to_multiple
+from jcxr.ops.resampling import upsample_bilinear
 
 
 class EncoderDecoder(nn.Module):
     """Maps films (N, H, W, 1) of any size to logits (N, H, W, outputs).
 
     Attributes:
-        encoder: one of `ENCODERS`.
-        decoder: one of `DECODERS`.
-        width: of the decoder, and of an encoder that is not one of ImageNet's.
-        finest: the stride of the decoder's last level, from which logits are enlarged.
+        encoder: a name in `ENCODERS`.
+        decoder: a name in `DECODERS`.
+        width: scales the channels of the decoder, and of an encoder that is not one of ImageNet's.
+        finest: the stride of the decoder's last level, from which the logits are upsampled.
     """
 
     outputs: int
@@ -33,25 +33,38 @@ class EncoderDecoder(nn.Module):
     finest: int = 1
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        make = choose("decoder", self.decoder, DECODERS)
-        decoder = make(self.layers, self.width, self.finest, name="decoder")
-        make = choose("encoder", self.encoder, ENCODERS)
-        encoder = make(self.layers, self.width, decoder.coarsest, name="encoder")
-        _, rows, columns, _ = x.shape
-        rims = [(0, -side % encoder.deepest) for side in (rows, columns)]
-        padded = jnp.pad(x, [(0, 0), *rims, (0, 0)])
-        features = decoder(self.encode(encoder, padded, x))
+    def __call__(self, films: jax.Array) -> jax.Array:
+        """Pads, encodes and decodes the films, and enlarges the logits to their size."""
+        make_decoder = choose("decoder", self.decoder, DECODERS)
+        make_encoder = choose("encoder", self.encoder, ENCODERS)
+        decoder = make_decoder(self.layers, self.width, self.finest, name="decoder")
+        encoder = make_encoder(self.layers, self.width, decoder.output_stride, name="encoder")
+
+        _, rows, columns, _ = films.shape
+        padded = pad_to_multiple(films, encoder.size_divisor)
+        features = decoder(self.encode(encoder, padded, films))
         logits = self.layers.conv(self.outputs, 1, gain=0.1, name="head")(features)
-        return enlarge(logits, padded.shape[1] // logits.shape[1])[:, :rows, :columns]
+        stride = padded.shape[1] // logits.shape[1]
+        return upsample_bilinear(logits, stride)[:, :rows, :columns]
 
     @nn.nowrap
     def encode(self, encoder: Encoder, padded: jax.Array, films: jax.Array) -> Pyramid:
-        """What the papers' networks build on. `padded` has zeros below and right of `films`."""
-        return encoder(padded, lambda x, level: x)
+        """Returns the encoder's feature pyramid; subclasses override this to add their own blocks.
+
+        Args:
+            encoder: the module named by the option `encoder`.
+            padded: `films`, with the zeros below and to the right that the encoder needs.
+            films: the network's input, (N, H, W, 1).
+        """
+        return encoder(padded, lambda features, level: features)
 
 
 def choose(option: str, name: str, choices: Mapping[str, Any]) -> Any:
+    """Returns `choices[name]`.
+
+    Raises:
+        ValueError: if there is no such choice. The message names `option` and suggests a value.
+    """
     if name not in choices:
         raise ValueError(f"there is no {option} {name!r}. {suggest(name, choices)}")
     return choices[name]

@@ -1,9 +1,13 @@
-"""A network and the meaning of its outputs. A file is a network if it sets `NETWORK` to a module.
+"""Describes a network: which Flax module it is, and what its outputs mean.
 
-That Flax module takes `outputs` and `layers`, then its own options. It maps (N, H, W, 1) to logits
-(N, H, W, outputs), and gives names that start with `head` to the layers whose channels stand for
-the outputs, once or over and over. It may have a method `statistics`, which is given training
-batches before the first step, and returns entries for its `batch_stats`.
+A file defines a network by setting `NETWORK` to the class of a Flax module, which:
+
+- takes `outputs` (a count) and `layers` (a `Layers`), and then its own options;
+- maps films (N, H, W, 1) to logits (N, H, W, outputs);
+- gives names that start with `head` to the layers whose channels stand for the outputs, either once
+  or repeated in the same order;
+- may have a method `statistics`, which is given training batches before the first step, and returns
+  entries for its `batch_stats`.
 """
 
 import dataclasses
@@ -20,7 +24,9 @@ from jcxr.data.batch import Batch
 from jcxr.imaging.structures import Structures
 from jcxr.models import catalogue
 from jcxr.models.layers import Layers
+from jcxr.ops.layout import channels_first
 
+# Flax's nested dictionaries of arrays: "params", and "batch_stats" if the network has any.
 Variables = dict[str, Any]
 
 IMAGE = "image"
@@ -29,12 +35,15 @@ ACTIVATIONS = ("sigmoid", "softmax", IMAGE)
 
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """All that it takes to build a network and to read its outputs.
+    """Holds all that is needed to build a network and to read its outputs, but not its weights.
 
     Attributes:
-        activation: `sigmoid` lets structures overlap. `softmax` gives each pixel to one of them,
-            or to the background, which is one more output and the last. With `IMAGE`, the
-            one output is a picture.
+        name: its name in the catalogue, such as "compact".
+        options: keyword arguments for its Flax module, besides `outputs` and `layers`.
+        structures: those that it segments; none if `activation` is `IMAGE`.
+        activation: "sigmoid" lets structures overlap. "softmax" gives each pixel to one of them, or
+            to the background, which is one more output and the last. With `IMAGE`, the one output
+            is an image, as in bone suppression.
     """
 
     name: str
@@ -44,81 +53,102 @@ class Network:
 
     @property
     def outputs(self) -> tuple[str | None, ...]:
-        """What each channel of the logits stands for; None is the background."""
+        """Returns what each channel of the logits stands for, with None for the background."""
         if self.activation == IMAGE:
             return (IMAGE,)
-        return (*self.structures.names, *([None] if self.activation == "softmax" else []))
+        if self.activation == "softmax":
+            return (*self.structures.names, None)
+        return tuple(self.structures.names)
 
     @property
     def encoder(self) -> str:
-        """The name of its encoder, if it has a choice of them."""
+        """Returns the name of its encoder, or "" if it has no choice of encoders."""
         return getattr(self.module(Layers()), "encoder", "")
 
     def module(self, layers: Layers) -> nn.Module:
+        """Builds the Flax module, in the mode and precision of `layers`."""
         return catalogue.find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
 
     def initial_variables(self, seed: int, size: int) -> Variables:
-        """`Layers` draws its own in NumPy while it is traced, so only others need a program."""
-        drawn: dict[tuple[str, ...], np.ndarray] = {}
+        """Returns random initial variables, for films of `size` x `size` pixels.
 
-        def others() -> dict[tuple[str, ...], jax.Array]:
+        This is much faster than `module.init`, since the layers of `Layers` draw their weights in
+        NumPy while the network is traced. A program is compiled only for any other layers.
+        """
+        from_numpy: dict[tuple[str, ...], np.ndarray] = {}
+
+        def draw_with_jax() -> dict[tuple[str, ...], jax.Array]:
             flat = flatten_dict(self._initialise(Layers(seed=seed), size))
-            drawn.update({path: x for path, x in flat.items() if isinstance(x, np.ndarray)})
-            return {path: x for path, x in flat.items() if path not in drawn}
+            from_numpy.update({path: x for path, x in flat.items() if isinstance(x, np.ndarray)})
+            return {path: x for path, x in flat.items() if path not in from_numpy}
 
-        return unflatten_dict(jax.jit(others)() | drawn)
+        program = jax.jit(draw_with_jax).trace()
+        from_jax = program.lower().compile()() if program.out_info else {}
+        return unflatten_dict(from_jax | from_numpy)
 
-    def expect(self, share: float, fresh: Variables) -> None:
-        """Sets the head's biases, so that each structure starts with about this probability."""
-        biases = [0 if name is None else np.log(share / (1 - share)) for name in self.outputs]
-        for name, layer in fresh["params"].items():
+    def set_prior(self, probability: float, variables: Variables) -> None:
+        """Sets the head's biases in place, so that each structure starts near `probability`."""
+        logit = np.log(probability / (1 - probability))
+        biases = np.array([0 if name is None else logit for name in self.outputs], np.float32)
+        for name, layer in variables["params"].items():
             if is_head(name) and "bias" in layer:
-                layer["bias"] = np.resize(np.array(biases, np.float32), layer["bias"].shape)
+                layer["bias"] = np.resize(biases, layer["bias"].shape)
 
     def statistics(self, training_set: Iterable[Batch]) -> Variables:
-        """What the network takes from the training films without gradients, if anything."""
+        """Returns the `batch_stats` entries, if any, that the network learns without gradients."""
         learn = getattr(self.module(Layers()), "statistics", None)
         return learn(training_set) if learn else {}
 
     def shapes(self, size: int) -> Variables:
-        """The shape of every variable, without computing any."""
+        """Returns every variable's shape, for films of `size` x `size`, without computing any."""
         return jax.tree.map(np.shape, self.abstract_variables(size))
 
     def abstract_variables(self, size: int) -> Variables:
-        return jax.eval_shape(lambda: self._initialise(Layers(seed=None), size))
+        """Returns a `jax.ShapeDtypeStruct` for every variable, for films of `size` x `size`."""
+        return jax.eval_shape(lambda: self._initialise(Layers(shapes_only=True), size))
 
     def probabilities(self, logits: jax.Array) -> jax.Array:
-        """(..., H, W, outputs) to (..., structures, H, W)."""
+        """Maps `logits` (..., H, W, outputs) to float32 probabilities (..., structures, H, W).
+
+        With `IMAGE`, it returns the output image itself, as (..., 1, H, W).
+        """
         logits = channels_first(logits)
+        if self.activation == IMAGE:
+            return logits
         if self.activation == "softmax":
             return jax.nn.softmax(logits, axis=-3)[..., :-1, :, :]
-        return logits if self.activation == IMAGE else jax.nn.sigmoid(logits)
+        return jax.nn.sigmoid(logits)
 
     def margins(self, probabilities: Any) -> Any:
-        """Half of how far each of `probabilities` (..., structures, H, W) leads its rival.
+        """Returns half of each structure's lead in probability over its strongest rival.
 
-        A mask is where its margin is positive. This works in NumPy and in JAX.
+        A mask is where its margin is positive. Under a softmax, the rivals are the other structures
+        and the background. Under a sigmoid, the rival is the structure's absence, so the margin is
+        the probability less 0.5.
+
+        Args:
+            probabilities: (..., structures, H, W), a NumPy or a JAX array. The result is alike.
         """
         if self.activation != "softmax":
             return probabilities - 0.5
         xp = probabilities.__array_namespace__()
         background = 1 - probabilities.sum(axis=-3, keepdims=True)
         classes = xp.concat([probabilities, background], axis=-3)[..., None, :, :, :]
-        own = np.eye(len(self.outputs), dtype=np.float32)[:-1, :, None, None]
-        return (probabilities - (classes - 2 * own).max(axis=-3)) / 2
+        # Taking 2 from its own probability keeps a structure from being its own rival.
+        is_itself = np.eye(len(self.outputs), dtype=np.float32)[:-1, :, None, None]
+        strongest_rival = (classes - 2 * is_itself).max(axis=-3)
+        return (probabilities - strongest_rival) / 2
 
     def _initialise(self, layers: Layers, size: int) -> Variables:
+        """Initialises the module on one blank film, and checks the shape of its logits."""
         key = jax.random.key(layers.seed or 0)
         logits, variables = self.module(layers).init_with_output(key, jnp.zeros((1, size, size, 1)))
-        if (shape := getattr(logits, "shape", None)) != (1, size, size, len(self.outputs)):
+        shape = getattr(logits, "shape", None)
+        if shape != (1, size, size, len(self.outputs)):
             raise ValueError(f"it gives the shape {shape} for one film, and not (1, H, W, outputs)")
         return dict(variables)
 
 
 def is_head(layer: str) -> bool:
+    """Returns whether the channels of the top-level layer so named stand for the outputs."""
     return layer.startswith("head")
-
-
-def channels_first(logits: jax.Array) -> jax.Array:
-    """In float32, and with the few channels outside the pixels, where CPUs reduce them fastest."""
-    return jnp.moveaxis(logits.astype(jnp.float32), -1, -3)

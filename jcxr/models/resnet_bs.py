@@ -1,22 +1,23 @@
-"""The residual network for bone suppression of Rajaraman et al. (2021)."""
+"""Defines ResNet-BS, the residual network for bone suppression of Rajaraman et al. (2021)."""
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from jcxr.models.layers import Layers
-from jcxr.ops.resampling import fold, unfold
+from jcxr.ops.layout import depth_to_space, pad_to_multiple, space_to_depth
 
-_BLOCK_GAIN = 0.1
+_RESIDUAL_SCALE = 0.1
 
 
 class ResNetBS(nn.Module):
-    """Maps films (N, H, W, 1) to films. It adds its output to its input, and starts at nothing.
+    """Maps films (N, H, W, 1) to films of the same size without their bones.
+
+    It predicts a correction that is added to the film, and starts as the identity.
 
     Attributes:
-        width: filters of every 3x3 convolution.
-        blocks: each of two convolutions, whose sum is scaled by a tenth.
-        fold: the side of the squares of pixels that become channels. It saves its square in work.
+        width: the number of filters in every 3x3 convolution.
+        blocks: the number of residual blocks. Each has two convolutions, scaled by a tenth.
+        fold: the side of the blocks of pixels that become channels. The work falls by its square.
     """
 
     outputs: int
@@ -27,16 +28,22 @@ class ResNetBS(nn.Module):
 
     @nn.compact
     def __call__(self, films: jax.Array) -> jax.Array:
-        conv, (_, rows, columns, _) = self.layers.conv, films.shape
-        rims = [(0, -side % self.fold) for side in (rows, columns)]
-        squares = fold(jnp.pad(4 * films - 2, [(0, 0), *rims, (0, 0)]), self.fold)
-        x = first = conv(self.width, gain=1, name="first")(squares)
+        """Returns the films plus the correction."""
+        conv = self.layers.conv
+        _, rows, columns, _ = films.shape
+        centred = 4 * films - 2
+        x = space_to_depth(pad_to_multiple(centred, self.fold), self.fold)
+        x = conv(self.width, gain=1, name="first")(x)
+
+        long_skip = x
         for block in range(self.blocks):
             y = nn.relu(conv(self.width, name=f"block_{block}_a")(x))
-            x += _BLOCK_GAIN * conv(self.width, name=f"block_{block}_b")(y)
-        x = first + conv(self.width, gain=1, name="last")(x)
-        change = conv(self.outputs * self.fold**2, gain=0, name="head")(x)
-        return films + _BLOCK_GAIN * unfold(change, self.fold)[:, :rows, :columns]
+            x += _RESIDUAL_SCALE * conv(self.width, name=f"block_{block}_b")(y)
+        x = long_skip + conv(self.width, gain=1, name="last")(x)
+
+        correction = conv(self.outputs * self.fold**2, gain=0, name="head")(x)
+        correction = depth_to_space(correction, self.fold)[:, :rows, :columns]
+        return films + _RESIDUAL_SCALE * correction
 
 
 NETWORK = ResNetBS

@@ -1,4 +1,4 @@
-"""RNGU-Net: a residual encoder, an improved non-local block, and a decoder with attention gates.
+"""Defines RNGU-Net: a residual encoder, an improved non-local block, and attention gates.
 
 From "RNGU-NET: a novel efficient approach in Segmenting Tuberculosis using chest X-Ray images".
 """
@@ -14,16 +14,21 @@ from jcxr.models.encoder_decoder import EncoderDecoder, choose
 from jcxr.models.encoders.base import Encoder, Pyramid
 from jcxr.models.layers import Layers
 
-_MOST_PLACES = 2**14  # Every pair takes memory: 1 GB a film, at this many.
+_MAX_POSITIONS = 2**14  # Every pair takes memory: 1 GB a film, at this many.
 
 
 class NonLocal(nn.Module):
-    """x + W softmax(theta(x) phi(x)^T / sqrt(d)) g(x), over all places (Wang et al., 2018).
+    """Adds to each position of `x` (N, H, W, C) its attention to all others (Wang et al., 2018).
 
-    All four are 1x1 convolutions. W starts at zero, and d is half the channels of x.
+    These are the paper's equations 1 and 2, with the embedded Gaussian as the pairwise function:
+
+        y = softmax(theta(x) phi(x)^T / sqrt(d)) g(x)
+        z = W y + x
+
+    theta, phi, g and W are 1x1 convolutions. W starts at zero, and d is C / 2.
 
     Attributes:
-        improved: d is one more, and one more convolution is a second phi. W takes what both find.
+        improved: whether d is C / 2 + 1 and there is a second phi. W then takes both results.
     """
 
     layers: Layers
@@ -31,21 +36,26 @@ class NonLocal(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
+        """Returns features of the same shape as `x`."""
         n, h, w, channels = x.shape
-        if h * w > _MOST_PLACES:
+        if h * w > _MAX_POSITIONS:
             raise ValueError(
-                f"its non-local block has over {_MOST_PLACES:,} places. Lower the size."
+                f"its non-local block has over {_MAX_POSITIONS:,} places. Lower the size."
             )
-        depth = channels // 2 + self.improved
+        depth = channels // 2 + 1 if self.improved else channels // 2
+        key_names = ("phi", "second_phi") if self.improved else ("phi",)
 
         def embed(name: str) -> jax.Array:
             return self.layers.conv(depth, 1, gain=1, name=name)(x).reshape(n, h * w, depth)
 
-        queries, values, found = embed("theta") / math.sqrt(depth), embed("g"), []
-        for name in ("phi", "second_phi")[: 1 + self.improved]:
-            likeness = jnp.einsum("nid,njd->nij", queries, embed(name)).astype(jnp.float32)
-            found.append(jax.nn.softmax(likeness).astype(values.dtype) @ values)
-        y = jnp.concatenate(found, axis=-1).reshape(n, h, w, -1)
+        queries = embed("theta") / math.sqrt(depth)
+        values = embed("g")
+        attended = []
+        for name in key_names:
+            scores = jnp.einsum("nid,njd->nij", queries, embed(name)).astype(jnp.float32)
+            attention = jax.nn.softmax(scores).astype(values.dtype)
+            attended.append(attention @ values)
+        y = jnp.concatenate(attended, axis=-1).reshape(n, h, w, -1)
         return x + self.layers.conv(channels, 1, gain=0, name="w")(y)
 
 
@@ -53,7 +63,11 @@ _BLOCKS = {"none": None, "classic": NonLocal, "improved": partial(NonLocal, impr
 
 
 class RNGUNet(EncoderDecoder):
-    """`non_local` is the block after the deepest level: "improved", "classic" or "none"."""
+    """Extends `EncoderDecoder` with a non-local block after the encoder's deepest level.
+
+    Attributes:
+        non_local: the kind of block: "improved", "classic" or "none".
+    """
 
     encoder: str = "residual"
     decoder: str = "attention_unet"
@@ -61,9 +75,12 @@ class RNGUNet(EncoderDecoder):
 
     @nn.nowrap
     def encode(self, encoder: Encoder, padded: jax.Array, films: jax.Array) -> Pyramid:
+        """Returns the encoder's pyramid, with the non-local block applied to its deepest level."""
         pyramid = super().encode(encoder, padded, films)
-        if block := choose("non-local block", self.non_local, _BLOCKS):
-            pyramid[max(pyramid)] = block(self.layers, name="non_local")(pyramid[max(pyramid)])
+        make_block = choose("non-local block", self.non_local, _BLOCKS)
+        if make_block is not None:
+            deepest = max(pyramid)
+            pyramid[deepest] = make_block(self.layers, name="non_local")(pyramid[deepest])
         return pyramid
 
 

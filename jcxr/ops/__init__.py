@@ -1,1 +1,1 @@
-"""Array operations that are tuned for speed. Only this package knows of platforms."""
+"""Holds the array operations that are tuned for speed; no other package knows of platforms."""

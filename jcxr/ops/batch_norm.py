@@ -1,5 +1,6 @@
-"""Batch normalisation over all devices, with a backward pass that keeps only its input."""
+"""Implements batch norm over all devices, with a backward pass that keeps only its input."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,38 +18,49 @@ _MOMENTUM = 0.9
 
 
 class BatchNorm(nn.Module):
-    """Ioffe and Szegedy's layer. Statistics are float32, whatever the input's type.
+    """Normalises each channel of (N, H, W, C), then scales and shifts it (Ioffe and Szegedy, 2015).
+
+    Statistics are float32, whatever the input's dtype.
 
     Attributes:
+        train: whether to use the batch's statistics and update the running ones.
         axis_name: the mapped axis over which a training batch is spread, if any.
-        weights: of each film in the statistics, with a mean of 1; None if equal.
+        weights: (N,), each film's weight in the statistics, with a mean of 1; None if equal.
+        full: makes the initial variables: `jnp.full`, or `np.full`, which compiles nothing.
     """
 
     train: bool
     axis_name: str | None = None
     weights: jax.Array | None = None
+    full: Callable[..., Any] = jnp.full
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        def variable(kind: str, name: str, start: float) -> nn.Variable[Any]:
-            return self.variable(kind, name, np.full, x.shape[-1], start, np.float32)
+        """Normalises `x`, and in training updates the running statistics."""
 
-        scale, bias = variable("params", "scale", 1).value, variable("params", "bias", 0).value
-        mean, var = variable("batch_stats", "mean", 0), variable("batch_stats", "var", 1)
+        def per_channel(collection: str, name: str, initial: float) -> nn.Variable[Any]:
+            return self.variable(collection, name, self.full, x.shape[-1], initial, np.float32)
+
+        scale = per_channel("params", "scale", 1).value
+        bias = per_channel("params", "bias", 0).value
+        running_mean = per_channel("batch_stats", "mean", 0)
+        running_var = per_channel("batch_stats", "var", 1)
         if not self.train or self.is_initializing():
-            return _normalise(x, scale, bias, mean.value, var.value)
-        wide = lax.stop_gradient(x).astype(jnp.float32)
+            return _normalise(x, scale, bias, running_mean.value, running_var.value)
+
+        x32 = lax.stop_gradient(x).astype(jnp.float32)
         weights = 1.0 if self.weights is None else self.weights[:, None, None, None]
-        batch_mean, square = _means(weights * wide, weights * wide * wide, axis_name=self.axis_name)
-        batch_var = jnp.maximum(square - batch_mean**2, 0)
-        mean.value = _MOMENTUM * mean.value + (1 - _MOMENTUM) * batch_mean
-        var.value = _MOMENTUM * var.value + (1 - _MOMENTUM) * batch_var
-        return _normalise_by_batch(self.axis_name, weights, x, scale, bias, batch_mean, batch_var)
+        mean, mean_square = _channel_means([weights * x32, weights * x32 * x32], self.axis_name)
+        var = jnp.maximum(mean_square - mean**2, 0)
+        running_mean.value = _MOMENTUM * running_mean.value + (1 - _MOMENTUM) * mean
+        running_var.value = _MOMENTUM * running_var.value + (1 - _MOMENTUM) * var
+        return _normalise_by_batch(self.axis_name, weights, x, scale, bias, mean, var)
 
 
-def _means(*arrays: jax.Array, axis_name: str | None) -> jax.Array:
+def _channel_means(arrays: list[jax.Array], axis_name: str | None) -> jax.Array:
+    """Returns (arrays, C), the means over all pixels of all devices, in one collective."""
     means = jnp.stack([x.mean((0, 1, 2)) for x in arrays])
-    return collectives.mean(means, axis_name) if axis_name else means
+    return collectives.pmean(means, axis_name) if axis_name else means
 
 
 def _normalise(
@@ -59,24 +71,45 @@ def _normalise(
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _normalise_by_batch(axis_name: str | None, weights: ArrayLike, *args: jax.Array) -> jax.Array:
-    """`_normalise`, differentiated as if the mean and variance were computed from `x` inside it."""
-    return _normalise(*args)
+def _normalise_by_batch(
+    axis_name: str | None,
+    weights: ArrayLike,
+    x: jax.Array,
+    scale: jax.Array,
+    bias: jax.Array,
+    mean: jax.Array,
+    var: jax.Array,
+) -> jax.Array:
+    """Normalises `x`, and is differentiated as if it computed `mean` and `var` from `x`."""
+    return _normalise(x, scale, bias, mean, var)
+
+
+def _forward(axis_name: str | None, *inputs: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    _, x, scale, bias, mean, var = inputs
+    return _normalise(x, scale, bias, mean, var), inputs
 
 
 def _backward(
-    axis_name: str | None, saved: tuple[jax.Array, ...], g: jax.Array
+    axis_name: str | None, inputs: tuple[jax.Array, ...], grad_output: jax.Array
 ) -> tuple[jax.Array | None, ...]:
-    weights, x, scale, _, mean, var = saved
-    g = g.astype(jnp.float32)
-    inverse = lax.rsqrt(var + _EPSILON)
-    of_bias, of_x = _means(g, g * x, axis_name=axis_name)
-    of_scale = (of_x - of_bias * mean) * inverse
-    gain, slope = scale * inverse, of_scale * inverse
-    dx = gain * g - weights * ((gain * slope) * x + gain * (of_bias - slope * mean))
+    weights, x, scale, _, mean, var = inputs
+    grad_output = grad_output.astype(jnp.float32)
+    inverse_std = lax.rsqrt(var + _EPSILON)
+    mean_grad, mean_grad_x = _channel_means([grad_output, grad_output * x], axis_name)
+    mean_grad_normalised = (mean_grad_x - mean_grad * mean) * inverse_std
+
+    # What reaches x through the batch's statistics is an affine function of x.
+    gain = scale * inverse_std
+    slope = mean_grad_normalised * inverse_std
+    direct = gain * grad_output
+    through_statistics = weights * ((gain * slope) * x + gain * (mean_grad - slope * mean))
+    grad_x = (direct - through_statistics).astype(x.dtype)
+
     # Every device holds the same parameter gradients; their mean over devices is the true one.
-    count = x.size // x.shape[-1]
-    return None, dx.astype(x.dtype), of_scale * count, of_bias * count, None, None
+    pixels = x.size // x.shape[-1]
+    grad_scale = mean_grad_normalised * pixels
+    grad_bias = mean_grad * pixels
+    return None, grad_x, grad_scale, grad_bias, None, None
 
 
-_normalise_by_batch.defvjp(lambda _, *args: (_normalise(*args[1:]), args), _backward)
+_normalise_by_batch.defvjp(_forward, _backward)

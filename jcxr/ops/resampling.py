@@ -1,91 +1,106 @@
-"""Feature maps (N, H, W, C) made larger or smaller, with no gather or scatter."""
+"""Resizes, averages and blurs feature maps (N, H, W, C), with no gather or scatter."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jcxr.imaging.geometry import bilinear_weights
+from jcxr.imaging.interpolation import antialiased_weights, bilinear_weights
+from jcxr.ops.layout import space_to_depth
+
+_GAUSSIAN_MAX_STDS = 6  # Further out, the weights stay at their value here and never underflow.
 
 
-def fold(x: jax.Array, side: int) -> jax.Array:
-    """(N, H, W, C) to (N, H / side, W / side, side * side * C)."""
-    n, h, w, c = x.shape
-    squares = x.reshape(n, h // side, side, w // side, side, c).swapaxes(2, 3)
-    return squares.reshape(n, h // side, w // side, -1)
+def average_pool(x: jax.Array) -> jax.Array:
+    """Averages each 2x2 block of `x`, whose sides are even."""
+    corners = jnp.split(space_to_depth(x, 2), 4, axis=-1)
+    return sum(corners, start=jnp.zeros((), x.dtype)) / 4
 
 
-def unfold(x: jax.Array, side: int) -> jax.Array:
-    """The inverse of `fold`, also known as a pixel shuffle."""
-    n, h, w, _ = x.shape
-    return x.reshape(n, h, w, side, side, -1).swapaxes(2, 3).reshape(n, h * side, w * side, -1)
+def adaptive_average_pool(x: jax.Array, cells: int) -> jax.Array:
+    """Averages `x` over a grid of `cells` x `cells`, as PyTorch's `AdaptiveAvgPool2d` does.
 
-
-def unfold_squares(x: jax.Array) -> jax.Array:
-    """Ends a 4x4 transposed convolution of stride 2, whose start is a 2x2 one to 4 C channels."""
-    return unfold(x, 2)[:, 1:-1, 1:-1]
-
-
-def for_doubled(kernel: jax.Array) -> jax.Array:
-    """The 2x2 kernel for `unfold_squares` that does to `x` what a 3x3 one does to `double(x)`.
-
-    Along each axis, two of the three taps meet the same pixel, so they can be summed.
+    A pixel that straddles two cells counts wholly in both.
     """
-    for axis in (1, 0):
-        a, b, c = jnp.split(kernel, 3, axis)
-        halves = jnp.concatenate([a + b, c], axis), jnp.concatenate([a, b + c], axis)
-        kernel = jnp.concatenate(halves, -1)
-    return kernel
 
+    def weights(side: int) -> np.ndarray:
+        cell, pixel = np.ogrid[:cells, :side]
+        overlaps = ((pixel + 1) * cells > cell * side) & (pixel * cells < (cell + 1) * side)
+        return overlaps / overlaps.sum(1, keepdims=True)
 
-def to_mosaic(x: jax.Array, apart: int) -> jax.Array:
-    """Gathers pixels that lie `apart` into tiles, with a line of zeros after each tile.
-
-    A 3x3 convolution of the mosaic is one of `x` with that dilation.
-    """
-    if apart == 1:
-        return x
-    n, h, w, c = x.shape
-    x = jnp.pad(x, ((0, 0), (0, -h % apart), (0, -w % apart), (0, 0)))
-    tiles = x.reshape(n, -(-h // apart), apart, -1, apart, c).transpose(0, 2, 1, 4, 3, 5)
-    tiles = jnp.pad(tiles, [(0, 0), (0, 0), (0, 1), (0, 0), (0, 1), (0, 0)])
-    return tiles.reshape(n, apart * tiles.shape[2], -1, c)
-
-
-def from_mosaic(x: jax.Array, apart: int, shape: tuple[int, ...]) -> jax.Array:
-    """The inverse of `to_mosaic`, for images that had the sides of `shape` (N, H, W, ...)."""
-    if apart == 1:
-        return x
-    n, h, w, c = x.shape
-    tiles = x.reshape(n, apart, h // apart, apart, -1, c)[:, :, :-1, :, :-1]
-    whole = tiles.transpose(0, 2, 1, 4, 3, 5).reshape(n, h - apart, w - apart, c)
-    return whole[:, : shape[1], : shape[2]]
-
-
-def halve(x: jax.Array) -> jax.Array:
-    """2x2 average pooling."""
-    return sum(jnp.split(fold(x, 2), 4, axis=-1), start=jnp.zeros((), x.dtype)) / 4
+    _, height, width, _ = x.shape
+    return _resample(x, weights(height), weights(width))
 
 
 @jax.custom_vjp
-def double(x: jax.Array) -> jax.Array:
-    """Each pixel, 2x2 times."""
+def upsample_nearest(x: jax.Array) -> jax.Array:
+    """Doubles both sides of `x` by repeating each pixel."""
     n, h, w, c = x.shape
     return jnp.broadcast_to(x[:, :, None, :, None], (n, h, 2, w, 2, c)).reshape(n, 2 * h, 2 * w, c)
 
 
-double.defvjp(lambda x: (double(x), None), lambda _, g: (4 * halve(g),))
+def _upsample_forward(x: jax.Array) -> tuple[jax.Array, None]:
+    return upsample_nearest(x), None
 
 
-def enlarge(x: jax.Array, factor: int) -> jax.Array:
-    """Bilinear enlargement."""
+def _upsample_backward(_: None, grad_output: jax.Array) -> tuple[jax.Array]:
+    return (4 * average_pool(grad_output),)
+
+
+upsample_nearest.defvjp(_upsample_forward, _upsample_backward)
+
+
+def upsample_bilinear(x: jax.Array, factor: int) -> jax.Array:
+    """Multiplies both sides of `x` by `factor`, with bilinear interpolation."""
     if factor == 1:
         return x
-    return separably(x, *(bilinear_weights(side, side * factor) for side in x.shape[1:3]))
+    _, height, width, _ = x.shape
+    return resize_bilinear(x, (height * factor, width * factor))
 
 
-def separably(x: jax.Array, rows: np.ndarray, columns: np.ndarray) -> jax.Array:
-    """Resamples by two matrix products, with weights (new, old) for each axis."""
-    (n, h, w, c), rows, columns = x.shape, rows.astype(x.dtype), columns.astype(x.dtype)
-    wide = jnp.broadcast_to(columns, (n * h, *columns.shape)) @ x.reshape(n * h, w, c)
-    tall = jnp.broadcast_to(rows, (n, *rows.shape)) @ wide.reshape(n, h, -1)
-    return tall.reshape(n, len(rows), len(columns), c)
+def resize_bilinear(x: jax.Array, size: tuple[int, ...]) -> jax.Array:
+    """Resizes `x` to `size` (H, W), with bilinear interpolation and no antialiasing."""
+    _, height, width, _ = x.shape
+    return _resample(x, bilinear_weights(height, size[0]), bilinear_weights(width, size[1]))
+
+
+def resize_antialiased(
+    x: jax.Array, size: tuple[int, ...], extent: tuple[float, ...] = (1, 1)
+) -> jax.Array:
+    """Resizes `x` to `size` (H, W), with antialiased bilinear interpolation.
+
+    Args:
+        x: (N, H, W, C).
+        size: the result's height and width, in pixels.
+        extent: the height and width that the result covers, as multiples of those that `x` covers,
+            from the same top left corner. Beyond `x`, its edge is continued.
+    """
+    _, height, width, _ = x.shape
+    row_weights = antialiased_weights(height, size[0], extent[0])
+    column_weights = antialiased_weights(width, size[1], extent[1])
+    return jnp.einsum("nhwc,ih,jw->nijc", x, row_weights, column_weights)
+
+
+def gaussian_blur(images: jax.Array, relative_std: float) -> jax.Array:
+    """Blurs `images` (N, H, W) with a Gaussian whose std is `relative_std` times each side.
+
+    The weights are normalised over the image, so a flat image stays flat up to its edges.
+    """
+
+    def weights(side: int) -> np.ndarray:
+        coordinates = np.arange(side, dtype=np.float32) / side
+        stds = np.abs(coordinates - coordinates[:, None]) / relative_std
+        gaussian = np.exp(-0.5 * np.minimum(stds, _GAUSSIAN_MAX_STDS) ** 2)
+        return gaussian / gaussian.sum(0)
+
+    _, height, width = images.shape
+    return jnp.einsum("nhw,hi,wj->nij", images, weights(height), weights(width))
+
+
+def _resample(x: jax.Array, row_weights: np.ndarray, column_weights: np.ndarray) -> jax.Array:
+    """Resamples `x` by two matrix products, with weights (new, old) for each axis."""
+    n, h, w, c = x.shape
+    rows = row_weights.astype(x.dtype)
+    columns = column_weights.astype(x.dtype)
+    x = jnp.broadcast_to(columns, (n * h, *columns.shape)) @ x.reshape(n * h, w, c)
+    x = jnp.broadcast_to(rows, (n, *rows.shape)) @ x.reshape(n, h, -1)
+    return x.reshape(n, len(rows), len(columns), c)

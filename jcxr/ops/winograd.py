@@ -1,4 +1,4 @@
-"""3x3 convolution and both of its gradients by Winograd's F(4x4, 3x3), for CPUs.
+"""Computes a 3x3 convolution and both its gradients by Winograd's F(4x4, 3x3), for CPUs.
 
 A 4x4 tile of output costs 36 multiplications for each pair of channels in place of 144
 (Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", 2016):
@@ -9,6 +9,7 @@ Images go through in strips whose transforms stay in the cache. The backward pas
 output's gradient once and takes both gradients from it.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,69 +32,104 @@ _BT = np.array(
 )
 _AT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
 _G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-# Rows in the order in which `_to_tiles` lays out its 36 planes: column frequency, then row.
+# G w G^T as one matrix, with its rows in the order in which `_to_tiles` lays out its 36
+# planes: column frequency, then row frequency.
 _GG = np.einsum("ai,bj->baij", _G, _G).reshape(36, 9).astype(np.float32)
 
 _STRIP_ELEMENTS = 2**18
-_SHARED_STRIP_ELEMENTS = 2**20  # Cores that share a device need longer operations to share out.
+_MULTICORE_STRIP_ELEMENTS = 2**20  # Cores that share a device need longer operations to divide.
 _MIN_TILES = 64  # Fewer make the products too short to repay reading the kernel.
 
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """Same-size convolution of `x` (N, H, W, C) with `kernel` (3, 3, C, D)."""
-    planes = _to_planes(kernel)
+    """Convolves `x` (N, H, W, C) with `kernel` (3, 3, C, D), keeping its sides."""
+    transformed_kernel = _transform_kernel(kernel)
 
-    def strip(_: None, x: jax.Array) -> tuple[None, jax.Array]:
-        return None, _from_tiles(_to_tiles(_BT, x) @ planes, x.shape[1] - 2)
+    def convolve_strip(_: None, padded: jax.Array) -> tuple[None, jax.Array]:
+        products = _to_tiles(_BT, padded) @ transformed_kernel
+        return None, _from_tiles(products, width=padded.shape[1] - 2)
 
-    return _scan_strips(strip, None, x, channels=max(kernel.shape[2:]))[1]
+    _, y = _scan_strips(convolve_strip, None, x, channels=max(kernel.shape[2:]))
+    return y
 
 
-def gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Gradients of `convolve` with respect to `x` and `kernel`, given the output's, `g`."""
-    planes = _to_planes(adjoint(kernel))
+def gradients(
+    x: jax.Array, kernel: jax.Array, grad_output: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Returns the gradients of `convolve` for `x` and `kernel`, given that of its output."""
+    transformed_adjoint = _transform_kernel(adjoint(kernel))
 
-    def strip(total: jax.Array, g: jax.Array, x: jax.Array) -> tuple[jax.Array, jax.Array]:
-        tiles = _to_tiles(_BT, g)
-        total += jnp.einsum("ktd,ktc->kdc", tiles, _to_tiles(_AT.T, x))
-        return total, _from_tiles(tiles @ planes, x.shape[1])
+    def backward_strip(
+        total: jax.Array, padded_grad: jax.Array, x: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        grad_tiles = _to_tiles(_BT, padded_grad)
+        total += jnp.einsum("ktd,ktc->kdc", grad_tiles, _to_tiles(_AT.T, x))
+        return total, _from_tiles(grad_tiles @ transformed_adjoint, width=x.shape[1])
 
-    total, dx = _scan_strips(strip, jnp.zeros_like(planes), g, x, channels=max(kernel.shape[2:]))
-    return dx, adjoint((_GG.T @ total.reshape(36, -1)).reshape(3, 3, *total.shape[1:]))
+    zeros = jnp.zeros_like(transformed_adjoint)
+    total, grad_x = _scan_strips(
+        backward_strip, zeros, grad_output, x, channels=max(kernel.shape[2:])
+    )
+    grad_adjoint = (_GG.T @ total.reshape(36, -1)).reshape(3, 3, *total.shape[1:])
+    return grad_x, adjoint(grad_adjoint)
 
 
 def adjoint(kernel: jax.Array) -> jax.Array:
-    """The kernel of the transposed convolution."""
+    """Returns the transposed convolution's kernel: flipped, with inputs and outputs swapped."""
     return kernel[::-1, ::-1].swapaxes(2, 3)
 
 
-def _to_planes(kernel: jax.Array) -> jax.Array:
+def _transform_kernel(kernel: jax.Array) -> jax.Array:
+    """Returns G w G^T, as (36, C, D)."""
     return (_GG @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
 
 
-def _mix(matrix: np.ndarray, parts: Sequence[jax.Array]) -> list[jax.Array]:
-    """`matrix @ parts`, spelled out so that zeros cost nothing and XLA fuses the rest."""
-    rows = [
-        [p if c == 1 else float(c) * p for c, p in zip(r, parts, strict=True) if c] for r in matrix
-    ]
+def _sparse_matmul(matrix: np.ndarray, arrays: Sequence[jax.Array]) -> list[jax.Array]:
+    """Returns `matrix @ arrays` term by term, so that zeros cost nothing and XLA fuses the rest."""
+
+    def nonzero_terms(row: np.ndarray) -> list[jax.Array]:
+        pairs = zip(row, arrays, strict=True)
+        return [x if weight == 1 else float(weight) * x for weight, x in pairs if weight]
+
+    rows = [nonzero_terms(row) for row in matrix]
     return [sum(terms[1:], terms[0]) for terms in rows]
 
 
 def _to_tiles(matrix: np.ndarray, strip: jax.Array) -> jax.Array:
-    """Applies `matrix` (6, k) to both sides of every k x k tile, four apart: (36, tiles, C)."""
-    k = matrix.shape[1]
+    """Applies `matrix` (6, k) to both sides of every k x k tile, at a stride of 4.
 
-    def phases(x: jax.Array, axis: int) -> list[jax.Array]:
-        return [lax.slice_in_dim(x, i, x.shape[axis] - k + i + 1, 4, axis) for i in range(k)]
+    Maps `strip` (rows, W, C) to (36, tiles, C).
+    """
+    side = matrix.shape[1]
 
-    rows = jnp.stack(_mix(matrix, phases(strip, 0)))
-    return jnp.concatenate(_mix(matrix, [p.reshape(6, -1, p.shape[-1]) for p in phases(rows, 2)]))
+    def tile_lines(x: jax.Array, axis: int) -> list[jax.Array]:
+        """Returns the first line of every tile along `axis`, then the second, and so on."""
+        last_start = x.shape[axis] - side
+        return [lax.slice_in_dim(x, i, last_start + i + 1, 4, axis) for i in range(side)]
+
+    rows = jnp.stack(_sparse_matmul(matrix, tile_lines(strip, 0)))
+    columns = [line.reshape(6, -1, line.shape[-1]) for line in tile_lines(rows, 2)]
+    return jnp.concatenate(_sparse_matmul(matrix, columns))
 
 
 def _from_tiles(tiles: jax.Array, width: int) -> jax.Array:
-    """(36, tiles, C) back to pixels, as (rows / 4, 4, width, C)."""
-    columns = jnp.stack(_mix(_AT, jnp.split(tiles, 6)), axis=2)
-    return jnp.concatenate(_mix(_AT, list(columns.reshape(6, -1, 1, width, tiles.shape[-1]))), 1)
+    """Applies A^T and A to `tiles` (36, tiles, C), and returns pixels (rows / 4, 4, width, C)."""
+    columns = jnp.stack(_sparse_matmul(_AT, jnp.split(tiles, 6)), axis=2)
+    rows = list(columns.reshape(6, -1, 1, width, tiles.shape[-1]))
+    return jnp.concatenate(_sparse_matmul(_AT, rows), 1)
+
+
+def _strip_rows(height: int, width: int, channels: int) -> int:
+    """Returns the height of a strip whose transforms stay in the cache: a multiple of 4."""
+    # Strips set the order in which the kernel's gradient is summed. Counting the devices of all
+    # processes keeps that order the same however the processes divide them.
+    is_multicore = parallel.cores() > jax.device_count()
+    elements = _MULTICORE_STRIP_ELEMENTS if is_multicore else _STRIP_ELEMENTS
+    tiles_per_strip = max(elements // (16 * channels), _MIN_TILES)
+    tile_rows = math.ceil(height / 4)
+    tiles = tile_rows * math.ceil(width / 4)
+    strips = min(max(round(tiles / tiles_per_strip), 1), tile_rows)
+    return 4 * math.ceil(tile_rows / strips)
 
 
 def _scan_strips(
@@ -103,31 +139,35 @@ def _scan_strips(
     *others: jax.Array,
     channels: int,
 ) -> tuple[Any, jax.Array]:
-    """Scans over strips of `x`, with a rim of one pixel, and of `others`, without."""
-    batch, height, width, depth = x.shape
-    across, down = -(-width // 4), -(-height // 4)
-    # Strips set the order in which the kernel's gradient is summed. Counting the devices of all
-    # processes keeps that order the same however the processes divide them.
-    shared = parallel.cores() > jax.device_count()
-    tiles = max(
-        (_SHARED_STRIP_ELEMENTS if shared else _STRIP_ELEMENTS) // (16 * channels), _MIN_TILES
-    )
-    count = min(max(round(across * down / tiles), 1), down)
-    rows = 4 * -(-down // count)
-    count = -(-height // rows)
+    """Scans `function` over strips of rows, and joins the strips that it returns into images.
 
-    def pad(y: jax.Array, rim: int) -> jax.Array:
-        below, right = count * rows - height + rim, 4 * across - width + rim
-        return jnp.pad(y, ((0, 0), (rim, below), (rim, right), (0, 0)))
+    Args:
+        function: maps the carry, a strip of `x` with one more pixel on every side, and the same
+            strip of each of `others` without those pixels, to the next carry and an output strip.
+        carry: the initial carry.
+        x: (N, H, W, C).
+        *others: arrays with the same N, H and W.
+        channels: the most that the convolution's input or output has, which sets a strip's height.
+    """
+    batch_size, height, width, x_channels = x.shape
+    rows = _strip_rows(height, width, channels)
+    columns = 4 * math.ceil(width / 4)
+    strips = math.ceil(height / rows)
+
+    def pad(y: jax.Array, padding: int) -> jax.Array:
+        below = strips * rows - height + padding
+        right = columns - width + padding
+        return jnp.pad(y, ((0, 0), (padding, below), (padding, right), (0, 0)))
 
     padded = pad(x, 1)
 
-    def body(carry: Any, inputs: Any) -> tuple[Any, jax.Array]:
-        image, top, *strips = inputs
-        size = (1, rows + 2, 4 * across + 2, depth)
-        return function(carry, lax.dynamic_slice(padded, (image, top, 0, 0), size)[0], *strips)
+    def step(carry: Any, inputs: Any) -> tuple[Any, jax.Array]:
+        image, top, *other_strips = inputs
+        shape = (1, rows + 2, columns + 2, x_channels)
+        strip = lax.dynamic_slice(padded, (image, top, 0, 0), shape)[0]
+        return function(carry, strip, *other_strips)
 
-    images, strips = np.divmod(np.arange(batch * count, dtype=np.int32), count)
-    cut = [pad(y, 0).reshape(batch * count, rows, 4 * across, -1) for y in others]
-    carry, y = lax.scan(body, carry, (images, strips * rows, *cut))
-    return carry, y.reshape(batch, count * rows, 4 * across, -1)[:, :height, :width]
+    images, strip_indices = np.divmod(np.arange(batch_size * strips, dtype=np.int32), strips)
+    others_in_strips = [pad(y, 0).reshape(batch_size * strips, rows, columns, -1) for y in others]
+    carry, y = lax.scan(step, carry, (images, strip_indices * rows, *others_in_strips))
+    return carry, y.reshape(batch_size, strips * rows, columns, -1)[:, :height, :width]

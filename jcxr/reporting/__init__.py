@@ -1,1 +1,1 @@
-"""Overlays, plots and the HTML report."""
+"""Draws overlays and plots, and renders the HTML reports."""

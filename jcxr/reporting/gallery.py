@@ -1,4 +1,4 @@
-"""The best and the worst cases, kept as scores stream by so that memory stays flat."""
+"""Keeps overlays of the best and worst cases as scores stream by, in constant memory."""
 
 import dataclasses
 import functools
@@ -13,11 +13,13 @@ from jcxr.io.film import Film
 from jcxr.reporting import overlays
 from jcxr.reporting.text import number
 
-_EACH = 3
+_KEPT_AT_EACH_END = 3
 
 
-class Picture(NamedTuple):
-    merit: float
+class Thumbnail(NamedTuple):
+    """Holds one case's overlay as a data URI. Thumbnails sort by score, from worst to best."""
+
+    score: float
     id: str
     caption: str
     uri: str
@@ -25,57 +27,72 @@ class Picture(NamedTuple):
 
 @dataclasses.dataclass
 class Extremes:
-    """The few pictures of least and of most merit. One is drawn only if it is among them so far."""
+    """Keeps the few thumbnails with the lowest scores and the few with the highest, in order."""
 
-    kept: list[Picture] = dataclasses.field(default_factory=list)
+    kept: list[Thumbnail] = dataclasses.field(default_factory=list)
 
-    def offer(self, merit: float, name: str, caption: str, draw: Callable[[], str]) -> None:
-        kept = self.kept
-        if len(kept) < 2 * _EACH or not kept[_EACH - 1].merit <= merit <= kept[_EACH].merit:
-            self.add([Picture(merit, name, caption, draw())])
+    def offer(self, score: float, case_id: str, caption: str, draw: Callable[[], str]) -> None:
+        """Adds a case if it is among the extremes so far, and only then calls `draw` for a URI."""
+        if len(self.kept) == 2 * _KEPT_AT_EACH_END:
+            best_of_worst = self.kept[_KEPT_AT_EACH_END - 1]
+            worst_of_best = self.kept[_KEPT_AT_EACH_END]
+            if best_of_worst.score <= score <= worst_of_best.score:
+                return
+        self.add([Thumbnail(score, case_id, caption, draw())])
 
-    def add(self, pictures: Sequence[Picture]) -> None:
-        kept = sorted([*self.kept, *pictures])
-        self.kept = kept[:_EACH] + kept[_EACH:][-_EACH:]
+    def add(self, thumbnails: Sequence[Thumbnail]) -> None:
+        """Adds `thumbnails`, and drops any that are then not among the extremes."""
+        self.kept = sorted([*self.kept, *thumbnails])
+        del self.kept[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
 
     @property
-    def worst(self) -> list[Picture]:
+    def worst(self) -> list[Thumbnail]:
+        """Returns the worse half of the thumbnails, worst first."""
         return self.kept[: math.ceil(len(self.kept) / 2)]
 
     @property
-    def best(self) -> list[Picture]:
+    def best(self) -> list[Thumbnail]:
+        """Returns the better half of the thumbnails, best first."""
         return self.kept[len(self.worst) :][::-1]
 
 
 @dataclasses.dataclass
 class Gallery:
+    """Holds a report's best and worst cases, by each structure's Dice and by the CTR's error."""
+
     structures: dict[str, Extremes] = dataclasses.field(default_factory=dict)
     ctr: Extremes = dataclasses.field(default_factory=Extremes)
 
     @classmethod
-    def of(cls, galleries: Sequence["Gallery"]) -> "Gallery":
-        whole = cls()
+    def merge(cls, galleries: Sequence["Gallery"]) -> "Gallery":
+        """Merges `galleries`, such as those of several processes, into one."""
+        merged = cls()
         for gallery in galleries:
-            whole.ctr.add(gallery.ctr.kept)
+            merged.ctr.add(gallery.ctr.kept)
             for structure, extremes in gallery.structures.items():
-                whole.structures.setdefault(structure, Extremes()).add(extremes.kept)
-        return whole
+                merged.structures.setdefault(structure, Extremes()).add(extremes.kept)
+        return merged
 
     def consider(
         self, scores: CaseScores, film: Film | None, predicted: Masks, truth: Masks
     ) -> None:
-        name = scores.case.id
+        """Draws and keeps a case's overlays, wherever it is among the best or worst so far."""
+        case_id = scores.case.id
         for structure, metrics in scores.by_unit["px"].items():
-            if not math.isnan(dice := metrics["dice"]):
-                draw = functools.partial(
-                    overlays.errors, film, predicted[structure], truth[structure]
-                )
-                extremes = self.structures.setdefault(structure, Extremes())
-                extremes.offer(dice, name, f"Dice {dice:.4f}", draw)
+            dice = metrics["dice"]
+            if math.isnan(dice):
+                continue
+            draw = functools.partial(
+                overlays.errors_uri, film, predicted[structure], truth[structure]
+            )
+            extremes = self.structures.setdefault(structure, Extremes())
+            extremes.offer(dice, case_id, f"Dice {dice:.4f}", draw)
         if scores.reference_ctr is not None:
             self.ctr.offer(
                 -scores.ctr_error,
-                name,
+                case_id,
                 f"CTR {number(scores.ctr, 3)}, reference {scores.reference_ctr:.3f}",
-                lambda: overlays.outlines(film, predicted, measure(predicted), measure(truth)),
+                lambda: overlays.prediction_uri(
+                    film, predicted, measure(predicted), measure(truth)
+                ),
             )

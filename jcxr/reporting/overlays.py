@@ -1,119 +1,228 @@
-"""Masks and measurements drawn on films, as pictures that a page can embed."""
+"""Draws masks and measurements on films.
+
+The `draw_` functions return PIL images. The others return small JPEGs as data URIs, for reports
+to embed. Importing this module loads neither Matplotlib nor Jinja.
+"""
 
 import base64
 import io
 import itertools
+import numbers
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from jcxr.errors import InputError
 from jcxr.evaluation.ctr import Measurement
 from jcxr.imaging import contrast, geometry
-from jcxr.imaging.morphology import interior
+from jcxr.imaging.morphology import bounding_box, interior
 from jcxr.imaging.structures import Masks, Structures
 from jcxr.io.film import Film
 
-# From Okabe and Ito's palette, which most colour-blind readers can tell apart.
-HIT, MISS, FALSE_MARK = "#0072b2", "#f0e442", "#d55e00"
-PREDICTED, REFERENCE = "#f0e442", "#0072b2"
-HEAT = "#ff3000"
+# Colours from Okabe and Ito's palette, which most colour-blind readers can tell apart.
+TRUE_POSITIVE = "#0072b2"
+FALSE_NEGATIVE = "#f0e442"
+FALSE_POSITIVE = "#d55e00"
+PREDICTED = "#f0e442"
+REFERENCE = "#0072b2"
 _STRUCTURE_COLOURS = ("#56b4e9", "#009e73", "#d55e00", "#cc79a7", "#e69f00")
 
-_SIDE = 448
+HEAT = "#ff3000"
+
+# Opacities, out of 255.
+_HEAT_OPACITY = 130
+_FILL_OPACITY = 25
+_OUTLINE_OPACITY = 230
+
+_REPORT_SIDE = 448  # The longest side of a report's images, in pixels.
 
 
 def structure_colours(names: Iterable[str]) -> dict[str, str]:
+    """Assigns a colour to each structure that is outlined. A union of two others is not."""
     return dict(zip(Structures.of(names).names, itertools.cycle(_STRUCTURE_COLOURS)))
 
 
-def errors(film: Film | None, predicted: np.ndarray, truth: np.ndarray) -> str:
-    """Hits, misses and false marks of one structure."""
-    picture = _canvas(film, truth.shape)
+def draw_prediction(
+    film: Film | None,
+    masks: Masks,
+    measurement: Measurement | None,
+    heat: Mapping[str, np.ndarray],
+    *,
+    longest_side: int | None = None,
+    reference: Measurement | None = None,
+) -> Image.Image:
+    """Draws heat maps, the outline of each structure and the CTR's two widths on a film.
+
+    Args:
+        film: the background, or None for black.
+        masks: boolean (H, W) masks by structure, on the film's grid.
+        measurement: the CTR whose widths to draw, if any.
+        heat: float32 (H, W) heat maps from 0 to 1, by lesion.
+        longest_side: that of the result, in pixels. By default it is the film's own.
+        reference: a second CTR, to draw just below the first in another colour.
+
+    Returns:
+        An RGB image. Its lines are thicker the larger it is.
+
+    Raises:
+        InputError: if `longest_side` is not a positive integer.
+    """
+    film_shape = film.pixels.shape if film and not masks else next(iter(masks.values())).shape
+    shape = _scaled_shape(film_shape, longest_side)
+    image = _background(film, shape)
+    for heat_map in heat.values():
+        _paint(image, _HEAT_OPACITY * _resize(heat_map, shape), HEAT)
+    for name, colour in structure_colours(masks).items():
+        mask = geometry.coverage(_subsample(masks[name], shape), shape) > 127
+        _paint(image, _outline_opacity(mask, _scaled_length(2, image)), colour)
+    scale = image.width / film_shape[1]
+    if reference:
+        _draw_widths(image, reference, scale, REFERENCE, offset=_scaled_length(8, image))
+    if measurement:
+        _draw_widths(image, measurement, scale, PREDICTED, offset=0)
+    return image
+
+
+def draw_side_by_side(
+    images: Sequence[np.ndarray], *, longest_side: int | None = None
+) -> Image.Image:
+    """Draws grey images in a row, on one grey scale.
+
+    Args:
+        images: float32 (H, W), all of one shape.
+        longest_side: that of each panel, in pixels. By default it is the images' own.
+
+    Returns:
+        An RGB image, as wide as all the panels together.
+
+    Raises:
+        InputError: if `longest_side` is not a positive integer.
+    """
+    shape = _scaled_shape(images[0].shape, longest_side)
+    return _to_rgb(np.hstack([_resize(image, shape) for image in images]))
+
+
+def errors_uri(film: Film | None, predicted: np.ndarray, truth: np.ndarray) -> str:
+    """Returns a report's image of one mask's true positives, false negatives and false positives.
+
+    `predicted` and `truth` are boolean (H, W). Without a film, the background is black.
+    """
+    shape = _scaled_shape(truth.shape, _REPORT_SIDE)
+    image = _background(film, shape)
     layers = (
-        (truth & predicted, HIT, 0.4),
-        (truth & ~predicted, MISS, 0.85),
-        (predicted & ~truth, FALSE_MARK, 0.85),
+        (truth & predicted, TRUE_POSITIVE, 0.4),
+        (truth & ~predicted, FALSE_NEGATIVE, 0.85),
+        (predicted & ~truth, FALSE_POSITIVE, 0.85),
     )
     for mask, colour, opacity in layers:
-        _paint(picture, geometry.coverage(mask, picture.size[::-1]) * opacity, colour)
-    return _encode(picture)
+        _paint(image, geometry.coverage(mask, shape) * opacity, colour)
+    return _jpeg_uri(image)
 
 
-def outlines(
+def prediction_uri(
     film: Film | None,
     masks: Masks,
     measured: Measurement | None,
     reference: Measurement | None = None,
     heat: Mapping[str, np.ndarray] = {},
 ) -> str:
-    """The outline of each structure, over any `heat` map, and the two widths of each CTR."""
-    shape = next(iter(masks.values())).shape
-    picture = _canvas(film, shape)
-    for plane in heat.values():
-        _paint(picture, 130 * geometry.resize(_thinned(plane), picture.size[::-1]), HEAT)
-    for name, colour in structure_colours(masks).items():
-        small = geometry.coverage(_thinned(masks[name]), picture.size[::-1]) > 127
-        _paint(picture, np.where(interior(interior(small)), 25, 230) * small, colour)
-    for measurement, colour in ((reference, REFERENCE), (measured, PREDICTED)):
-        if measurement:
-            _draw_widths(
-                picture, measurement, picture.width / shape[1], colour, lower=colour == REFERENCE
-            )
-    return _encode(picture)
+    """Returns `draw_prediction` at a report's size, as a data URI."""
+    image = draw_prediction(
+        film, masks, measured, heat, longest_side=_REPORT_SIDE, reference=reference
+    )
+    return _jpeg_uri(image)
 
 
-def side_by_side(images: Sequence[np.ndarray]) -> str:
-    """Pictures of one shape, on one grey scale."""
-    small = _small(images[0].shape)
-    return _encode(_grey(np.hstack([geometry.resize(_thinned(x), small) for x in images])))
+def side_by_side_uri(images: Sequence[np.ndarray]) -> str:
+    """Returns `draw_side_by_side` at a report's size, as a data URI."""
+    return _jpeg_uri(draw_side_by_side(images, longest_side=_REPORT_SIDE))
 
 
-def _canvas(film: Film | None, shape: tuple[int, ...]) -> Image.Image:
-    pixels = _thinned(film.pixels) if film else np.zeros(_small(shape), np.float32)
-    return _grey(geometry.resize(pixels, _small(shape)))
+def data_uri(media_type: str, content: bytes) -> str:
+    """Encodes a file's `content` as a URI that a page can embed."""
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def _small(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(max(round(side * _SIDE / max(shape)), 1) for side in shape)
+def _scaled_shape(shape: tuple[int, ...], longest_side: int | None) -> tuple[int, ...]:
+    """Scales `shape` to `longest_side`, if that is given, and keeps its aspect ratio."""
+    if longest_side is None:
+        return shape
+    if not isinstance(longest_side, numbers.Integral) or longest_side < 1:
+        raise InputError(
+            f"longest_side is {longest_side!r}. Give a whole number of pixels, from 1 up, or None "
+            "for the film's own size."
+        )
+    return tuple(max(round(side * int(longest_side) / max(shape)), 1) for side in shape)
 
 
-def _grey(pixels: np.ndarray) -> Image.Image:
+def _scaled_length(pixels: int, image: Image.Image) -> int:
+    """Converts a length on a report's image to one on `image`, of at least a pixel."""
+    return max(round(pixels * max(image.size) / _REPORT_SIDE), 1)
+
+
+def _background(film: Film | None, shape: tuple[int, ...]) -> Image.Image:
+    return _to_rgb(_resize(film.pixels, shape) if film else np.zeros(shape, np.float32))
+
+
+def _to_rgb(pixels: np.ndarray) -> Image.Image:
+    """Stretches grey `pixels` over the whole range, and returns them as an RGB image."""
     grey = contrast.stretch(pixels, 0.5)
     return Image.fromarray(np.rint(255 * grey).astype(np.uint8)).convert("RGB")
 
 
-def _thinned(image: np.ndarray) -> np.ndarray:
-    """Few enough of a large image's pixels to be quick, and enough for a small picture."""
-    step = max(2 * min(image.shape) // (3 * _SIDE), 1)
-    return image[step // 2 :: step, step // 2 :: step]
+def _resize(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return geometry.resize(_subsample(pixels, shape), shape)
 
 
-def _paint(picture: Image.Image, opacity: np.ndarray, colour: str) -> None:
-    picture.paste(colour, mask=Image.fromarray(opacity.astype(np.uint8)))
+def _subsample(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Skips rows and columns that a resize to a much smaller `shape` does not need, for speed."""
+    step = max(2 * min(pixels.shape) // (3 * max(shape)), 1)
+    return pixels[step // 2 :: step, step // 2 :: step]
+
+
+def _outline_opacity(mask: np.ndarray, line_width: int) -> np.ndarray:
+    """Returns uint8 opacities: strong within `line_width` of the mask's edge, and faint inside."""
+    box = bounding_box(mask)
+    inside = mask[box]
+    for _ in range(line_width):
+        inside = interior(inside)
+    opacity = mask * np.uint8(_OUTLINE_OPACITY)
+    opacity[box][inside] = _FILL_OPACITY
+    return opacity
+
+
+def _paint(image: Image.Image, opacity: np.ndarray, colour: str) -> None:
+    """Blends `colour` into `image` in place, by each pixel's `opacity` from 0 to 255."""
+    image.paste(colour, mask=Image.fromarray(opacity.astype(np.uint8)))
 
 
 def _draw_widths(
-    picture: Image.Image, measurement: Measurement, scale: float, colour: str, *, lower: bool
+    image: Image.Image, measurement: Measurement, scale: float, colour: str, *, offset: int
 ) -> None:
-    """Each width is a level line, with a tick from each end to the pixel that sets it."""
-    draw = ImageDraw.Draw(picture)
-    heart_level = scale * (measurement.heart.left[1] + measurement.heart.right[1]) / 2
-    chest_level = scale * max(measurement.chest.left[1], measurement.chest.right[1])
-    chest_level = min(max(chest_level, heart_level + 24), picture.height - 16)
-    for span, level in ((measurement.heart, heart_level), (measurement.chest, chest_level)):
-        level += 8 * lower
+    """Draws each width as a horizontal line, with a tick from each end to the pixel that sets it.
+
+    `scale` converts the film's coordinates to the image's. `offset` lowers the lines, in pixels.
+    """
+    heart, chest = measurement.heart, measurement.chest
+    heart_y = scale * (heart.left[1] + heart.right[1]) / 2
+    chest_y = scale * max(chest.left[1], chest.right[1])
+    # The chest's line stays clear of the heart's, and inside the image.
+    chest_y = max(chest_y, heart_y + _scaled_length(24, image))
+    chest_y = min(chest_y, image.height - _scaled_length(16, image))
+
+    draw = ImageDraw.Draw(image)
+    tick = _scaled_length(5, image)
+    for span, line_y in ((heart, heart_y + offset), (chest, chest_y + offset)):
         ends = [(scale * (x + 0.5), scale * (y + 0.5)) for x, y in span]
-        draw.line([(x, level) for x, _ in ends], colour, 2)
+        draw.line([(x, line_y) for x, _ in ends], colour, _scaled_length(2, image))
         for x, y in ends:
-            draw.line([(x, min(y, level - 5)), (x, max(y, level + 5))], colour, 1)
+            top = min(y, line_y - tick)
+            bottom = max(y, line_y + tick)
+            draw.line([(x, top), (x, bottom)], colour, _scaled_length(1, image))
 
 
-def _encode(picture: Image.Image) -> str:
+def _jpeg_uri(image: Image.Image) -> str:
     file = io.BytesIO()
-    picture.save(file, "JPEG", quality=88, subsampling=0)
+    image.save(file, "JPEG", quality=88, subsampling=0)
     return data_uri("image/jpeg", file.getvalue())
-
-
-def data_uri(media_type: str, content: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

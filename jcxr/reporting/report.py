@@ -1,26 +1,36 @@
-"""Reports: each is one HTML file that needs no network and runs no script."""
+"""Renders the reports. Each is one HTML file that needs no network and runs no script."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import jinja2
 
-from jcxr.io.views import is_comparable
+from jcxr.io.views import is_pa_or_unstated
 from jcxr.reporting import overlays, text
 
-if TYPE_CHECKING:  # Predictions need not wait for what scoring imports.
+if TYPE_CHECKING:  # It imports the scoring code, which predictions do not need.
     from jcxr.reporting.gallery import Gallery
 
 Rows = Sequence[Mapping[str, Any]]
 
-_MAX_ROWS = 2000  # The CSV files hold them all.
-_BANDS = {"Up to 0.45": 0.45, "0.45 to 0.50": 0.5, "0.50 to 0.55": 0.55, "Above 0.55": 1}
+_MAX_ROWS = 2000  # Of a page's table. The CSV files hold them all.
+# The label and the upper end of each bar in the histogram of CTRs.
+_CTR_BANDS = {"Up to 0.45": 0.45, "0.45 to 0.50": 0.5, "0.50 to 0.55": 0.55, "Above 0.55": 1}
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainingRecord:
+    """Holds what a report shows of a training run.
+
+    Attributes:
+        facts: lines of text about the run, by their labels.
+        settings: the config's values, by key.
+        log: the logged rows, each with its "step".
+    """
+
     facts: Mapping[str, str]
     settings: Mapping[str, Any]
     log: Rows
@@ -34,7 +44,17 @@ def evaluation_page(
     training: TrainingRecord | None,
     comparison: Sequence[Sequence[str]],
 ) -> str:
-    from jcxr.reporting import plots  # Predictions have no plots, so need not wait for Matplotlib.
+    """Renders the report on a segmentation model's scores.
+
+    Args:
+        summary: the content of `summary.json`.
+        scores: the rows of `scores.csv`.
+        ratios: the rows of `ctr.csv`.
+        gallery: the best and worst cases.
+        training: the run that made the model, for a training report.
+        comparison: the cells of an ensemble's comparison table, header first. It may be empty.
+    """
+    from jcxr.reporting import plots  # Matplotlib is slow to import, and predictions have no plots.
 
     figures = {}
     if training:
@@ -45,11 +65,13 @@ def evaluation_page(
         figures["Predicted against reference CTR"] = plots.ctr_scatter(ratios)
     if curves := {name: kind for name, kind in summary["lesions"].items() if kind["froc"]}:
         figures["Lesions found against false marks"] = plots.froc(curves)
-    scores = sorted(scores, key=lambda row: row["dice"] if row["dice"] == row["dice"] else 2)
+    worst_first = sorted(
+        scores, key=lambda row: math.inf if math.isnan(row["dice"]) else row["dice"]
+    )
     return render(
         "evaluation.html",
         summary=summary,
-        rows=scores,
+        rows=worst_first,
         gallery=gallery,
         training=training,
         figures=figures,
@@ -58,16 +80,31 @@ def evaluation_page(
 
 
 def pairs_page(summary: Mapping[str, Any], rows: Rows, training: TrainingRecord | None) -> str:
+    """Renders the report on a bone suppression model, which is scored on pairs of images.
+
+    Args:
+        summary: the content of `summary.json`.
+        rows: each film's scores, and under "picture" its data URI or None.
+        training: the run that made the model, for a training report.
+    """
     from jcxr.reporting import plots
 
     figures = {"Loss curves": plots.loss_curves(training.log)} if training else {}
     return render("pairs.html", summary=summary, rows=rows, training=training, figures=figures)
 
 
-def ranking(lesions: Sequence[str]) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
-    """Puts first the films that most need a look: those of the highest CTR, or lesion score."""
-    order = ["ctr", *(f"{name}_score" for name in lesions)]
-    return lambda row: (*(-row.get(key, 0) for key in order), row["id"])
+def review_sort_key(lesions: Sequence[str]) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
+    """Returns a sort key for rows of `results.csv` that puts first those that most need a look.
+
+    The highest CTR comes first, then the highest score of each of `lesions`. The id breaks ties.
+    """
+    columns = ["ctr", *(f"{name}_score" for name in lesions)]
+
+    def key(row: Mapping[str, Any]) -> tuple[Any, ...]:
+        descending = [-row.get(column, 0) for column in columns]
+        return *descending, row["id"]
+
+    return key
 
 
 def prediction_page(
@@ -79,14 +116,26 @@ def prediction_page(
     caveat: str,
     linked: bool = False,
 ) -> str:
-    """With `linked`, each row leads to its film's file in `overlays/`."""
-    rows = sorted(rows, key=ranking(lesions))
+    """Renders the report on a folder of predictions.
+
+    Args:
+        rows: the rows of `results.csv`.
+        pictures: data URIs of overlays by film id, for the films to show.
+        structures: the names of the masks, for the colour key.
+        lesions: those of them that are lesions.
+        caveat: why the model is not to be trusted on real films, or "".
+        linked: whether each row links to its film's file in `overlays/`.
+    """
+    rows = sorted(rows, key=review_sort_key(lesions))
+    groups = {}
+    for status in ("failed", "flagged", "ok"):
+        groups[status] = [row for row in rows if row["status"] == status]
     measured = [row for row in rows if "ctr" in row]
     return render(
         "prediction.html",
-        groups={s: [r for r in rows if r["status"] == s] for s in ("failed", "flagged", "ok")},
+        groups=groups,
         rows_each=_MAX_ROWS // 2,
-        bands=_bands(measured) if measured else {},
+        bands=_count_ctr_bands(measured) if measured else {},
         unknown_views=sum(not row["view"] for row in measured),
         pictures=pictures,
         colours=overlays.structure_colours(structures),
@@ -96,18 +145,22 @@ def prediction_page(
     )
 
 
-def _bands(rows: Rows) -> dict[str, int]:
-    """How many ratios lie in each band."""
-    bands = dict.fromkeys(_BANDS, 0)
+def _count_ctr_bands(rows: Rows) -> dict[str, int]:
+    """Counts the CTRs in each band. Films whose view is not comparable with PA count apart."""
+    counts = dict.fromkeys(_CTR_BANDS, 0)
     for row in rows:
-        band = next(label for label, top in _BANDS.items() if row["ctr"] <= top)
-        if not is_comparable(row["view"]):
-            band = f"{'AP films' if row['view'] == 'AP' else 'Unclear view'}, not comparable"
-        bands[band] = bands.get(band, 0) + 1
-    return bands
+        if is_pa_or_unstated(row["view"]):
+            band = next(label for label, top in _CTR_BANDS.items() if row["ctr"] <= top)
+        elif row["view"] == "AP":
+            band = "AP films, not comparable"
+        else:
+            band = "Unclear view, not comparable"
+        counts[band] = counts.get(band, 0) + 1
+    return counts
 
 
 def render(template: str, **values: Any) -> str:
+    """Fills a file of `templates/` with `values`, which are escaped for HTML."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jcxr.reporting"),
         autoescape=True,

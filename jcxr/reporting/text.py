@@ -1,5 +1,9 @@
-"""Results for the terminal."""
+"""Formats figures and tables, for the reports and the terminal alike.
 
+A grid is a table of text: a list of rows of cells, of which the first is the header.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,47 +28,50 @@ _CLASS_TITLES = {
     "type_accuracy": "Types named rightly, all films",
     "type_accuracy_with_lesions": "Types named rightly, films with any",
 }
+_CHECKPOINT_TITLES = {
+    "dice": "Dice",
+    "jaccard": "Jaccard",
+    "pooled_dice": "pooled Dice",
+    "auc": "AUC",
+    "ctr_error": "CTR error",
+    "psnr": "PSNR (dB)",
+    "ssim": "SSIM",
+}
+_LOCATIONS = {
+    "right_lung": "of the right lung",
+    "left_lung": "of the left lung",
+    "outside_lungs": "of the lungs' area outside them",
+}
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    return "n/a" if value is None or value != value else f"{value:.{digits}f}"
+    """Formats a number, or "n/a" for one that is missing or NaN."""
+    return "n/a" if value is None or math.isnan(value) else f"{value:.{digits}f}"
 
 
 def interval(summary: Mapping[str, Any], digits: int = 4) -> str:
-    """A mean or other value, with its 95% interval where it has one."""
+    """Formats a mean or other value, with its 95% interval where it has one."""
     text = number(summary.get("mean", summary.get("value")), digits)
     if summary["ci_low"] is None:
         return text
     return f"{text} [{number(summary['ci_low'], digits)}, {number(summary['ci_high'], digits)}]"
 
 
-def columns(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
 def findings(row: Mapping[str, Any], structures: Sequence[str]) -> str:
-    """A row of `results.csv`, in a sentence or two."""
-    said = [f"CTR {row['ctr']:.3f}."] if "ctr" in row else []
+    """Puts a row of `results.csv` into a sentence or two."""
+    sentences = [f"CTR {row['ctr']:.3f}."] if "ctr" in row else []
     for name in structures:
-        places = {"right_lung": "of the right lung", "left_lung": "of the left lung"}
-        places["outside_lungs"] = "of the lungs' area outside them"
-        shares = [(row.get(f"{name}_{key}"), words) for key, words in places.items()]
         if row.get(f"{name}_found") == "no":
-            said.append(f"No {name} was found.")
+            sentences.append(f"No {name} was found.")
         elif f"{name}_found" in row:
-            where = ", ".join(f"{share:.1%} {words}" for share, words in shares if share)
-            said.append(f"Found {name}{': ' if where else ''}{where}.")
-    return " ".join(said)
-
-
-def heading(summary: Mapping[str, Any]) -> str:
-    kind = "synthetic films" if summary["synthetic"] else "films"
-    return f"{summary['cases']} {kind}, split: {summary['split']}"
+            fractions = {words: row.get(f"{name}_{key}") for key, words in _LOCATIONS.items()}
+            where = ", ".join(f"{x:.1%} {words}" for words, x in fractions.items() if x)
+            sentences.append(f"Found {name}: {where}." if where else f"Found {name}.")
+    return " ".join(sentences)
 
 
 def lesion_grid(summary: Mapping[str, Any]) -> list[list[str]]:
-    """A column for each kind of lesion."""
+    """Lays out a summary's figures of lesions, with a column for each kind."""
     kinds = summary["lesions"].values()
     return [
         ["", *summary["lesions"]],
@@ -77,26 +84,32 @@ def lesion_grid(summary: Mapping[str, Any]) -> list[list[str]]:
 
 
 def class_grid(summary: Mapping[str, Any]) -> list[list[str]]:
+    """Lays out a summary's means over the classes of lesion."""
     classes = summary["lesion_classes"]
     rows = [[title, interval(classes[key], 3)] for key, title in _CLASS_TITLES.items()]
     return [[f"Classes: {', '.join(classes['classes'])}, background", ""], *rows]
 
 
 def comparison_grid(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
-    """The rows of `comparison.csv`, without the columns that none fills."""
+    """Lays out the rows of `comparison.csv`, without the columns that none fills."""
     titles = {"dice": "Dice", "pooled_dice": "pooled Dice", "mean_dice": "mean Dice"}
     titles |= {"false_alarms": "false alarms", "auc": "AUC"}
     titles = {key: title for key, title in titles.items() if any(key in row for row in rows)}
 
     def line(row: Mapping[str, Any]) -> list[str]:
-        gain = {"value": row["gain"], "ci_low": row["gain_low"], "ci_high": row["gain_high"]}
         figures = (number(row[key], 4) if key in row else "" for key in titles)
-        return [f"{row['kind']} {row['name']}", row["structure"], *figures, interval(gain)]
+        return [
+            f"{row['kind']} {row['name']}",
+            row["structure"],
+            *figures,
+            _with_interval(row, "gain"),
+        ]
 
     return [["", "structure", *titles.values(), "Dice less the best member's"], *map(line, rows)]
 
 
 def pairs_grid(summary: Mapping[str, Any]) -> list[list[str]]:
+    """Lays out the summary of bone suppression, for all films and for each group."""
     groups = {"all": summary} | {
         f"{column} {value}": group
         for column, by in summary["by"].items()
@@ -110,21 +123,16 @@ def pairs_grid(summary: Mapping[str, Any]) -> list[list[str]]:
     return [["films", "n", "PSNR (dB)", "untouched", "SSIM", "untouched"], *rows]
 
 
-def summary_table(summary: Mapping[str, Any]) -> str:
-    rows = [
-        ["structure", "n", "Dice [95% interval]", "Jaccard", f"HD95 ({summary['distance_unit']})"]
-    ]
-    for name, m in summary["structures"].items():
-        if name not in summary["lesions"]:
-            means = number(m["jaccard"]["mean"]), number(m["hd95"]["mean"], 2)
-            rows.append([name, str(m["dice"]["n"]), interval(m["dice"]), *means])
-    lines = [heading(summary), *([columns(rows)] if rows[1:] else [])]
-    if summary["lesions"]:
-        classes = class_grid(summary) if summary["lesion_classes"] else []
-        lines += [columns(lesion_grid(summary)), columns(classes)]
-    if ctr := summary["ctr"]:
-        lines.append(
-            f"CTR on {ctr['n']} films: mean absolute error {interval(ctr['absolute_error'])}, "
-            f"ICC {number(ctr['icc']['value'], 3)}, {ctr['missed']} missed"
-        )
-    return "\n".join([*lines, *summary["notes"]])
+def checkpoint_grid(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
+    """Lays out the rows of `checkpoints.csv`, with each figure beside its interval."""
+    figures = [key for key in _CHECKPOINT_TITLES if any(key in row for row in rows)]
+    grid = [["checkpoint", "structure", "n", *(_CHECKPOINT_TITLES[key] for key in figures)]]
+    for row in rows:
+        cells = [_with_interval(row, key) if key in row else "" for key in figures]
+        grid.append([str(row["checkpoint"]), row.get("structure", ""), str(row["n"]), *cells])
+    return grid
+
+
+def _with_interval(row: Mapping[str, Any], key: str) -> str:
+    """Formats a row's `key`, whose interval is in the columns that end in `_low` and `_high`."""
+    return interval({"value": row[key], "ci_low": row[f"{key}_low"], "ci_high": row[f"{key}_high"]})

@@ -1,1 +1,1 @@
-"""The process itself: threads, devices, the allocator, and the other processes of a job."""
+"""Manages the process itself: its threads, devices and allocator, and its peers in a cluster."""

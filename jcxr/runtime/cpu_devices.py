@@ -6,13 +6,17 @@ import os
 import jax
 
 
-def split_cpu(devices: int) -> None:
-    """Presents the CPU as several devices.
+def split_cpu(device_count: int) -> None:
+    """Makes JAX present the CPU as `device_count` devices, if it still can.
 
     A core that takes its own films through the whole network keeps them in its own cache, which
-    is faster than sharing out every small operation.
+    is faster than dividing every small operation among the cores.
+
+    Nothing changes if the user has set the number, or if this process has used JAX already.
     """
-    chosen = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if not chosen and jax.config.values["jax_num_cpu_devices"] < 0:
-        with contextlib.suppress(RuntimeError):  # The caller has started JAX already.
-            jax.config.update("jax_num_cpu_devices", devices)
+    is_set_by_flag = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    is_set_by_config = jax.config.values["jax_num_cpu_devices"] >= 0
+    if is_set_by_flag or is_set_by_config:
+        return
+    with contextlib.suppress(RuntimeError):  # JAX refuses once its backends have started.
+        jax.config.update("jax_num_cpu_devices", device_count)

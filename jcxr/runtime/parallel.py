@@ -1,15 +1,14 @@
-"""Work on many films at once, in order and in bounded memory."""
+"""Works on many films at once, in order and in bounded memory."""
 
 import collections
+import contextlib
 import os
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from tqdm import tqdm
-
 from jcxr.runtime import cluster
+from jcxr.runtime.progress import Workload, track
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -18,59 +17,65 @@ _MAX_THREADS = 16
 
 
 def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Counts the cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def threads() -> int:
+    """Returns how many films to work on at once."""
     return min(cores(), _MAX_THREADS)
 
 
 def in_background(function: Callable[[], R]) -> Future[R]:
+    """Starts `function` on a thread of its own, and returns without waiting for it."""
     pool = ThreadPoolExecutor(1)
     future = pool.submit(function)
     pool.shutdown(wait=False)
     return future
 
 
-def progress_bar(label: str, unit: str, total: int, *, done: int = 0, brief: bool = False) -> tqdm:
-    """Shows the time left: live on a terminal, and seldom enough for a log file elsewhere.
+def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+    """Maps `function` over `items` on threads, never more than a few results ahead of the caller.
 
-    A `brief` job's bar appears only if the job lasts.
+    An error from `function`, or from iterating `items`, is raised in its turn.
     """
-    pause = 0.2 if sys.stderr.isatty() else 10
-    return tqdm(
-        desc=label,
-        unit=unit,
-        total=total,
-        initial=done,
-        disable=not cluster.is_first(),
-        leave=False,
-        delay=pause if brief else 0,
-        mininterval=pause,
-        maxinterval=60,
-        smoothing=0.1,
-    )
+    pool = ThreadPoolExecutor(threads())
+    pending: collections.deque[Future[R]] = collections.deque()
+
+    def submitted() -> Iterator[Future[R]]:
+        try:
+            for item in items:
+                yield pool.submit(function, item)
+        except Exception as error:  # It waits behind the results before it.
+            failed = Future[R]()
+            failed.set_exception(error)
+            yield failed
+
+    try:
+        for future in submitted():
+            pending.append(future)
+            if len(pending) == 2 * threads():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def map_films(function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
-    """`map` on threads, under a progress bar, and never more than a few results ahead."""
-    bar = progress_bar(label, "film", len(items), brief=True)
-    pool = ThreadPoolExecutor(threads())
-    ahead: collections.deque[Future[R]] = collections.deque()
-    try:
-        for index in range(len(items)):
-            window = items[index + len(ahead) : index + 2 * threads()]
-            ahead.extend(pool.submit(function, item) for item in window)
-            yield ahead.popleft().result()
-            bar.update()
-    finally:
-        pool.shutdown(cancel_futures=True)
-        bar.close()
+    """Maps as `map_in_order` does, and reports its progress under `label`."""
+    with (
+        track(Workload(label, "film", len(items), brief=True)) as advance,
+        contextlib.closing(map_in_order(function, items)) as results,
+    ):
+        for result in results:
+            yield result
+            advance()
 
 
 def share_films(function: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
-    """`map_films`, shared out among the processes. Each of them gets all the results."""
-    return cluster.interleave(
-        cluster.gather(list(map_films(function, cluster.share(items), label)))
-    )
+    """Maps as `map_films` does, split among the processes. Each of them gets all the results."""
+    own = list(map_films(function, cluster.shard(items), label))
+    return cluster.interleave(cluster.gather(own))

@@ -1,1 +1,1 @@
-"""The one trainer: losses, optimisers, the step, the loop and checkpoints."""
+"""Trains any network: losses, optimisers, the step, the loop and checkpoints."""

@@ -8,25 +8,35 @@ import time
 from collections.abc import Iterator
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_ECHO_SECONDS = 1  # Wrappers such as `timeout` pass one signal on twice.
 
 
 @contextlib.contextmanager
-def deferred() -> Iterator[list[int]]:
-    """Yields a list that gains the number of each signal received. A later one stops at once."""
+def deferred_signals() -> Iterator[list[int]]:
+    """Records SIGINT and SIGTERM in place of acting on them, and then restores their handlers.
+
+    A further signal, more than a second after the first, raises `KeyboardInterrupt` at once. Off
+    the main thread this does nothing, since Python delivers no signals there.
+
+    Yields:
+        A list that gains the number of each signal received.
+    """
     received: list[int] = []
-    first = math.inf
+    first_received_at = math.inf
 
     def receive(number: int, _: object) -> None:
-        nonlocal first
-        if time.monotonic() > first + 1:  # Wrappers such as `timeout` pass one signal on twice.
+        nonlocal first_received_at
+        now = time.monotonic()
+        if now > first_received_at + _ECHO_SECONDS:
             raise KeyboardInterrupt
-        first = min(first, time.monotonic())
+        first_received_at = min(first_received_at, now)
         received.append(number)
 
-    signals = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    before = {s: signal.signal(s, receive) for s in signals}
-    try:
+    with contextlib.ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in _SIGNALS:
+                # None is a handler from outside Python, which could not be put back.
+                if signal.getsignal(number) is not None:
+                    previous = signal.signal(number, receive)
+                    restore.callback(signal.signal, number, previous)
         yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -1,4 +1,4 @@
-"""Optimisers and learning-rate schedules.
+"""Defines the optimisers and learning-rate schedules that a config chooses from.
 
 An optimiser gives updates for a rate of 1, and the step multiplies them by the schedule's. So one
 compiled step serves every length of run, and can be compiled before that length is known.
@@ -17,6 +17,7 @@ from jcxr.training.muon import scale_by_muon
 
 
 def _warmup_cosine(step: int, steps: int) -> float:
+    """Rises from 0.04 to 1 over the first 5% of the steps, then follows a cosine down to 0.01."""
     warmup = steps // 20
     if step < warmup:
         return 0.04 + 0.96 * step / warmup
@@ -24,10 +25,13 @@ def _warmup_cosine(step: int, steps: int) -> float:
 
 
 def _trapezoid(step: int, steps: int) -> float:
-    return min((step + 1) / (0.03 * steps), 1, (steps - step) / (0.7 * steps))
+    """Rises to 1 over the first 3% of the steps, and falls linearly over the last 70%."""
+    rise = (step + 1) / (0.03 * steps)
+    fall = (steps - step) / (0.7 * steps)
+    return min(rise, 1, fall)
 
 
-# The share of the full rate that each step takes, counting from 0.
+# Each maps a step, counting from 0, and the run's length to a fraction of the peak learning rate.
 SCHEDULES: dict[str, Callable[[int, int], float]] = {
     "constant": lambda step, steps: 1.0,
     "trapezoid": _trapezoid,
@@ -36,40 +40,54 @@ SCHEDULES: dict[str, Callable[[int, int], float]] = {
 
 
 def adam(*, epsilon: float, weight_decay: float, clip_norm: float) -> optax.GradientTransformation:
-    """Adam on gradients whose global L2 norm is clipped, with decoupled decay of kernels alone."""
-    rate = optax.constant_schedule(1.0)  # Checkpoints hold a schedule's count.
+    """Returns AdamW with gradient clipping, at a learning rate of 1.
+
+    Args:
+        epsilon: is added to the root of the second moment.
+        weight_decay: the decoupled decay of kernels. Biases and scales have none.
+        clip_norm: the limit on the global L2 norm of the gradients.
+    """
     return optax.chain(
-        _clip(clip_norm),
-        optax.adamw(rate, eps=epsilon, weight_decay=weight_decay, mask=_kernels),
+        _clip_by_global_norm(clip_norm),
+        optax.adamw(1.0, eps=epsilon, weight_decay=weight_decay, mask=_kernel_mask),
     )
 
 
 def muon(*, epsilon: float, weight_decay: float, clip_norm: float) -> optax.GradientTransformation:
-    """Like `adam`, but every kernel outside the head takes Muon's orthogonalised momentum."""
+    """Returns Muon for the kernels outside the head and Adam for the rest, at a rate of 1.
+
+    The arguments are those of `adam`.
+    """
 
     def label(path: tuple[Any, ...], x: jax.Array) -> str:
         return "muon" if x.ndim > 1 and not is_head(path[0].key) else "adam"
 
-    rules = {
+    transformations = {
         "muon": scale_by_muon(),
         "adam": optax.scale_by_adam(b2=0.99, eps=epsilon),
     }
     return optax.chain(
-        _clip(clip_norm),
-        optax.partition(rules, lambda params: jax.tree.map_with_path(label, params)),
-        optax.add_decayed_weights(weight_decay, _kernels),
+        _clip_by_global_norm(clip_norm),
+        optax.partition(transformations, lambda params: jax.tree.map_with_path(label, params)),
+        optax.add_decayed_weights(weight_decay, _kernel_mask),
         optax.scale(-1),
     )
 
 
-def _clip(limit: float) -> optax.GradientTransformation:
-    """One factor for all, which fuses with what follows. Optax's compiles a loop for each shape."""
-    return optax.stateless(
-        lambda grads, _: optax.tree.scale(jnp.minimum(limit / optax.tree.norm(grads), 1), grads)
-    )
+def _clip_by_global_norm(limit: float) -> optax.GradientTransformation:
+    """Clips gradients by multiplying them all by one factor, which fuses with what follows.
+
+    Optax's own clipping compiles a loop for each shape.
+    """
+
+    def clip(grads: optax.Updates, _: optax.Params | None) -> optax.Updates:
+        factor = jnp.minimum(limit / optax.tree.norm(grads), 1)
+        return optax.tree.scale(factor, grads)
+
+    return optax.stateless(clip)
 
 
-def _kernels(params: optax.Params) -> optax.Params:
+def _kernel_mask(params: optax.Params) -> optax.Params:
     return jax.tree.map(lambda x: x.ndim > 1, params)
 
 

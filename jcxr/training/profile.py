@@ -1,4 +1,4 @@
-"""A profiler's trace of a few steps, for TensorBoard or Perfetto."""
+"""Records a profiler trace of a few training steps, for TensorBoard or Perfetto."""
 
 import contextlib
 import logging
@@ -11,29 +11,39 @@ from jcxr.runtime import cluster
 
 logger = logging.getLogger(__name__)
 
-_WARM_UP = 2
+_WARM_UP_STEPS = 2
 
 
-class Profile:
-    """Records `steps` of the first process, after the first few that it takes."""
+class StepProfiler:
+    """Traces a number of `steps` in the first process, after a short warm-up. With 0, none."""
 
     def __init__(self, workdir: Path, steps: int) -> None:
-        self._folder, self._steps = workdir / "tensorboard", steps if cluster.is_first() else 0
-        self._seen, self._is_on = 0, False
+        self._folder = workdir / "tensorboard"
+        self._steps = steps if cluster.is_first() else 0
+        self._steps_seen = 0
+        self._is_tracing = False
 
     @contextlib.contextmanager
-    def step(self, number: int, before: object) -> Iterator[None]:
-        """`before` is the result of the step before."""
-        if self._steps and self._seen in (_WARM_UP, _WARM_UP + self._steps):
-            jax.block_until_ready(before)
-            self.close() if self._is_on else self._start()
-        self._seen += 1
+    def step(self, number: int, previous_result: object) -> Iterator[None]:
+        """Labels one step in the trace, and starts or stops the trace before it if that is due.
+
+        Args:
+            previous_result: arrays from the step before, to wait for at either end of the trace.
+        """
+        if self._steps and self._steps_seen == _WARM_UP_STEPS:
+            jax.block_until_ready(previous_result)
+            self._start()
+        elif self._is_tracing and self._steps_seen == _WARM_UP_STEPS + self._steps:
+            jax.block_until_ready(previous_result)
+            self.close()
+        self._steps_seen += 1
         with jax.profiler.StepTraceAnnotation("train", step_num=number):
             yield
 
     def close(self) -> None:
-        if self._is_on:
-            self._is_on = False
+        """Stops and writes the trace, if one is being recorded."""
+        if self._is_tracing:
+            self._is_tracing = False
             jax.profiler.stop_trace()
             logger.info("The trace is in %s.", self._folder / "plugins" / "profile")
 
@@ -41,4 +51,4 @@ class Profile:
         options = jax.profiler.ProfileOptions()
         options.python_tracer_level = 0  # Tracing every call would itself starve the devices.
         jax.profiler.start_trace(self._folder, profiler_options=options)
-        self._is_on = True
+        self._is_tracing = True

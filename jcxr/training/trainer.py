@@ -1,4 +1,4 @@
-"""A network, a task and an optimiser, compiled for the devices at hand."""
+"""Compiles and runs the training and validation steps on the chosen devices."""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -12,22 +12,29 @@ import optax
 from jcxr.data.batch import Batch
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network, Variables
+from jcxr.ops.platforms import compiler_options, compute_dtype, without_x64
 from jcxr.runtime.allocator import return_freed_memory
 from jcxr.runtime.parallel import in_background
-from jcxr.training import step
-from jcxr.training.data_parallel import DataParallel, compute_dtype
-from jcxr.training.step import State
+from jcxr.training.data_parallel import DataParallel
+from jcxr.training.step import TrainState, train_step, validation_step
 from jcxr.training.task import Task
-
-_FEW_PIXELS = 2**16
 
 
 class Trainer:
-    """Each batch goes through in `parts`, whose gradients are summed before one update.
+    """Binds a network, a task and an optimiser to devices, and takes steps with them.
+
+    Args:
+        devices: those of all processes.
+        batch_size: the number of examples in one update, over all processes.
+        precision: one of `data_parallel.PRECISIONS`, for the activations. The state is float32.
+        microbatches: how many equal parts of a batch go through in turn, to save memory. Their
+            gradients are accumulated before one update.
+        seed: decides any dropout, together with the step's number.
 
     Attributes:
-        table: the places of one part, or of a validation batch.
-        rows: the films of a training batch that this process is to give to `step`.
+        data_parallel: shards one microbatch, or one validation batch.
+        rows: the indices within a training batch that this process must give to `step`.
+        mapped_step: `train_step` under `pmap`, for tracing or export.
     """
 
     def __init__(
@@ -39,73 +46,108 @@ class Trainer:
         *,
         batch_size: int,
         precision: str = "auto",
-        parts: int = 1,
+        microbatches: int = 1,
         seed: int = 0,
     ) -> None:
+        microbatch_size = batch_size // microbatches
         self.batch_size = batch_size
-        self.table = table = DataParallel(devices, batch_size // parts)
-        self.rows = [part * table.films + row for part in range(parts) for row in table.rows]
-        self._task, self._optimiser, self._parts, self._seed = task, optimiser, parts, seed
-        dtype = compute_dtype(precision, devices[0].platform)
+        self.data_parallel = DataParallel(devices, microbatch_size)
+        self.rows: list[int] = []
+        for index in range(microbatches):
+            self.rows += [index * microbatch_size + row for row in self.data_parallel.rows]
+        self._task = task
+        self._optimiser = optimiser
+        self._microbatches = microbatches
+        self._seed = seed
+        self._compiled: Future[jax.stages.Compiled] | None = None
+
+        dtype = compute_dtype(precision, devices[0])
         train = functools.partial(
-            step.train_step,
-            films=table.films,
+            train_step,
+            microbatch_size=microbatch_size,
             network=network,
             dtype=dtype,
             task=task,
             optimiser=optimiser,
         )
         module = network.module(Layers(dtype=dtype))
-        validate = functools.partial(step.validation_step, module=module, task=task)
-        self.mapped_step = table.pmap(train, in_axes=(None, 1, None, None), donate_argnums=0)
-        self._validate = table.pmap(validate, in_axes=(None, 1))
-        self._compiled: Future[jax.stages.Compiled] | None = None
+        validate = functools.partial(validation_step, module=module, task=task)
+        pmap = self.data_parallel.pmap
+        self.mapped_step = pmap(train, in_axes=(None, 1, None, None), donate_argnums=0)
+        self._mapped_validation = pmap(validate, in_axes=(None, 1))
 
-    def start(self, variables: Variables) -> State:
-        """The first state, on the host. Every optimiser's own starts as zeros."""
-        shapes = jax.eval_shape(self._optimiser.init, variables["params"])
-        zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
-        return State(variables["params"], variables.get("batch_stats", {}), zeros)
+    @without_x64()
+    def initial_state(self, variables: Variables) -> TrainState:
+        """Returns the state before the first step, on the host.
 
-    def place(self, state: State) -> State:
-        return self.table.replicate(state)
+        The optimiser's state is made of zeros, as that of each of jcxr's optimisers starts.
+        """
+        abstract = jax.eval_shape(self._optimiser.init, variables["params"])
+        zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), abstract)
+        return TrainState(variables["params"], variables.get("batch_stats", {}), zeros)
 
-    def arguments(self, state: State, batch: Batch) -> tuple[Any, ...]:
-        """What to trace `mapped_step` with."""
-        return (
-            state,
-            self.table.deal(batch, self._parts),
-            np.float32(0),
-            np.array([0, 0], np.uint32),
-        )
+    @without_x64()
+    def replicate(self, state: TrainState) -> TrainState:
+        """Replicates a state from the host on every device."""
+        return self.data_parallel.replicate(state)
 
-    def compile(self, state: State, batch: Batch) -> Future[jax.stages.Compiled]:
-        """Starts to compile the step for arrays like these, once, while the caller goes on."""
+    def tracing_arguments(self, state: TrainState, batch: Batch) -> tuple[Any, ...]:
+        """Returns arguments with which to trace `mapped_step`, for arrays shaped like these."""
+        shards = self.data_parallel.shard(batch, self._microbatches)
+        learning_rate = np.float32(0)
+        rng = np.zeros(2, np.uint32)
+        return state, shards, learning_rate, rng
+
+    @without_x64()
+    def compile(self, state: TrainState, batch: Batch) -> Future[jax.stages.Compiled]:
+        """Starts to compile the step in the background, for arrays shaped like these.
+
+        Later calls return the same future.
+        """
         if self._compiled is None:
-            lowered = self.mapped_step.lower(*self.arguments(state, batch))
-            on_cpu = self.table.devices[0].platform == "cpu"
-            options = cpu_options(batch.image.size // self._parts) if on_cpu else None
+            lowered = self.mapped_step.lower(*self.tracing_arguments(state, batch))
+            pixels = batch.image.size // self._microbatches
+            options = compiler_options(self.data_parallel.devices[0], pixels)
             self._compiled = in_background(functools.partial(_compile, lowered, options))
         return self._compiled
 
+    @without_x64()
     def step(
-        self, state: State, batch: Batch, rate: float, number: int = 0
-    ) -> tuple[State, dict[str, jax.Array]]:
-        """Uses up `state`, and returns before the work is done."""
-        dealt = self.table.join(self.table.deal(batch, self._parts))
-        return self.compile(state, batch).result()(
-            state, dealt, np.float32(rate), np.array([self._seed, number], np.uint32)
-        )
+        self, state: TrainState, batch: Batch, learning_rate: float, step_number: int = 0
+    ) -> tuple[TrainState, dict[str, jax.Array]]:
+        """Dispatches one training step, and may return before the devices have finished it.
 
+        Args:
+            state: from `replicate` or the step before. It is donated, and so unusable after.
+            batch: this process's `rows`, on the host.
+
+        Returns:
+            The new state, and the scalars `loss` and `gradient_norm`.
+        """
+        shards = self.data_parallel.shard(batch, self._microbatches)
+        global_batch = self.data_parallel.to_global(shards)
+        rng = np.array([self._seed, step_number], np.uint32)
+        compiled = self.compile(state, batch).result()
+        return compiled(state, global_batch, np.float32(learning_rate), rng)
+
+    @without_x64()
     def validate(self, variables: Variables, batches: Iterable[Batch]) -> dict[str, float]:
-        """The mean "loss", and the task's summary. Each batch holds `table.rows`."""
-        local = self.table.replicate(variables, locally=True)
-        results = [jax.device_get(self._validate(local, self.table.deal(b, 1))) for b in batches]
-        values = {
-            name: np.concatenate([result[name][: self.table.films] for result in results])
-            for name in results[0]
-        }
-        means = {name: float(np.nanmean(v)) for name, v in values.items() if not np.isnan(v).all()}
+        """Returns the mean `loss` over `batches`, and the task's summary of their metrics.
+
+        Args:
+            batches: each holds this process's `data_parallel.rows`.
+        """
+        variables = self.data_parallel.replicate(variables, locally=True)
+        results = []
+        for batch in batches:
+            shards = self.data_parallel.shard(batch, microbatches=1)
+            results.append(jax.device_get(self._mapped_validation(variables, shards)))
+        unpadded = slice(self.data_parallel.batch_size)
+        means = {}
+        for name in results[0]:
+            values = np.concatenate([result[name][unpadded] for result in results])
+            if not np.isnan(values).all():
+                means[name] = float(np.nanmean(values))
         return {"loss": means["loss"], **self._task.summary(means)}
 
 
@@ -113,12 +155,3 @@ def _compile(lowered: jax.stages.Lowered, options: dict[str, Any] | None) -> jax
     compiled = lowered.compile(options)
     return_freed_memory()
     return compiled
-
-
-def cpu_options(pixels: int) -> dict[str, Any]:
-    """A small step hides its waits by running operations at once. A large one saves memory."""
-    aim = "CONCURRENCY" if pixels <= _FEW_PIXELS else "MEMORY"
-    return {
-        "xla_cpu_scheduler_type": f"CPU_SCHEDULER_TYPE_{aim}_OPTIMIZED",
-        "xla_backend_optimization_level": 1,  # Higher ones compile for longer, and run no faster.
-    }

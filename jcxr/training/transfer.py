@@ -1,4 +1,4 @@
-"""Fine-tuning: starting from another model's weights, perhaps for other structures."""
+"""Starts fine-tuning from a pretrained model's weights, perhaps for other structures."""
 
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -6,36 +6,71 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jcxr.errors import InputError
 from jcxr.model_files.contents import TrainedNetwork
 from jcxr.models.network import Network, Variables, is_head
+from jcxr.ops.platforms import without_x64
 
 
-def check_fits(donor: TrainedNetwork, network: Network, size: int) -> None:
-    """Refuses a donor whose layers, the head aside, are not those of `network`."""
+def require_same_architecture(pretrained: TrainedNetwork, network: Network, size: int) -> None:
+    """Checks that a pretrained model has the layers of `network`, apart from the head.
 
-    def body(network: Network) -> dict:
-        shapes = flatten_dict(network.shapes(size))
-        return {path: shape for path, shape in shapes.items() if not is_head(path[1])}
+    Args:
+        size: the side of the network's input, in pixels.
 
-    if body(donor.network) != body(network):
-        ours = {"name": network.name, **network.options}
-        theirs = {"name": donor.network.name, **donor.network.options}
-        flags = [f"--config.model.{k}={v}" for k, v in theirs.items() if ours.get(k) != v]
-        raise InputError(
-            "The model given to --init is another network than the config's. "
-            f"Use the config that trained it, or add {' '.join(flags)}."
-        )
+    Raises:
+        InputError: if not, with the flags that would make the config fit the model.
+    """
+    if _body_shapes(pretrained.network, size) == _body_shapes(network, size):
+        return
+    given = {"name": network.name, **network.options}
+    needed = {"name": pretrained.network.name, **pretrained.network.options}
+    flags = [f"--config.model.{k}={v}" for k, v in needed.items() if given.get(k) != v]
+    raise InputError(
+        "The model given to --init is another network than the config's. "
+        f"Use the config that trained it, or add {' '.join(flags)}."
+    )
 
 
-def transfer(donor: TrainedNetwork, network: Network, fresh: Variables) -> Variables:
-    """The donor's variables. Outputs that it lacks keep their `fresh` channels of the head."""
-    given, theirs = flatten_dict(donor.variables), donor.network.outputs
-    variables = {}
-    for path, value in flatten_dict(fresh).items():
-        if not is_head(path[1]):
-            value = given[path]
-        elif path in given:
-            shared = np.array([name in theirs for name in network.outputs])
-            sources = [theirs.index(name) if name in theirs else 0 for name in network.outputs]
-            old, new = given[path].reshape(-1, len(theirs)), value.reshape(-1, len(sources))
-            value = np.where(shared, old[:, sources], new).reshape(value.shape)
-        variables[path] = value
+def transfer(pretrained: TrainedNetwork, network: Network, fresh: Variables) -> Variables:
+    """Returns the pretrained variables, with a head for the outputs of `network`.
+
+    Args:
+        fresh: newly initialised variables of `network`. An output that the pretrained model lacks
+            keeps its channels of the head from these.
+    """
+    old_variables = flatten_dict(pretrained.variables)
+    old_outputs = pretrained.network.outputs
+    variables = flatten_dict(fresh)
+    for path, value in variables.items():
+        if not _is_in_head(path):
+            variables[path] = old_variables[path]
+        elif path in old_variables:
+            variables[path] = _merge_head(old_variables[path], old_outputs, value, network.outputs)
     return unflatten_dict(variables)
+
+
+def _merge_head(
+    old: np.ndarray,
+    old_outputs: tuple[str | None, ...],
+    fresh: np.ndarray,
+    new_outputs: tuple[str | None, ...],
+) -> np.ndarray:
+    """Copies the channels of the outputs that two heads share from `old` over those of `fresh`.
+
+    The last axis of either may run through its outputs several times, once for each subpixel.
+    """
+    is_shared = np.array([name in old_outputs for name in new_outputs])
+    sources = [old_outputs.index(name) if name in old_outputs else 0 for name in new_outputs]
+    old_columns = old.reshape(-1, len(old_outputs))[:, sources]
+    fresh_columns = fresh.reshape(-1, len(new_outputs))
+    return np.where(is_shared, old_columns, fresh_columns).reshape(fresh.shape)
+
+
+@without_x64()
+def _body_shapes(network: Network, size: int) -> dict[tuple[str, ...], tuple[int, ...]]:
+    """Returns the shape of each variable outside the head, by its path."""
+    shapes = flatten_dict(network.shapes(size))
+    return {path: shape for path, shape in shapes.items() if not _is_in_head(path)}
+
+
+def _is_in_head(path: tuple[str, ...]) -> bool:
+    _collection, layer = path[:2]
+    return is_head(layer)

@@ -1,7 +1,10 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
 from jcxr.data import cache, examples
+from jcxr.data.fingerprints import fingerprint_film
 from jcxr.data.folder import list_datasets
 from jcxr.imaging.structures import Structures
 from tests.support import box, make_dataset, picture, save
@@ -9,9 +12,13 @@ from tests.support import box, make_dataset, picture, save
 WANTED = Structures(("lungs", "heart"))
 
 
+def whole_film(film):
+    return np.s_[:, :], film.pixels
+
+
 def store_in(folder, wanted=WANTED):
     def make(case):
-        return examples.make_example(case, lambda film: (np.s_[:, :], film.pixels), wanted)
+        return examples.make_example(case, whole_film, wanted)
 
     return cache.Cache(folder, make, wanted)
 
@@ -22,11 +29,12 @@ def case(tmp_path):
 
 
 def test_a_case_is_decoded_once(case, tmp_path, monkeypatch):
-    identity = store_in(tmp_path).add(case)
-    monkeypatch.delattr(examples, "inspect")
+    fingerprint = store_in(tmp_path).add(case)
+    monkeypatch.delattr(examples, "load_checked_case")
     later = store_in(tmp_path)
-    assert later.add(case).film == identity.film
-    image, masks = later.get(case)
+    assert later.add(case).film == fingerprint.film
+    image, masks, target = later.get(case)
+    assert target is None
     np.testing.assert_allclose(image, picture((0, 0)) / 255, atol=5e-4)
     np.testing.assert_array_equal(masks["heart"], 255 * box(14, 26, 12, 22))
     assert masks["lungs"].sum() == 255 * 320
@@ -51,3 +59,20 @@ def test_only_wanted_masks_and_their_mirror_images_are_kept(case, tmp_path):
     store = store_in(tmp_path, Structures(("left_lung",)))
     store.add(case)
     assert set(store.get(case).masks) == {"left_lung", "right_lung"}
+
+
+def test_a_pair_keeps_its_target_until_that_file_changes(case, tmp_path):
+    store = cache.Cache(tmp_path, lambda c: examples.make_pair_example(c, whole_film), "pairs")
+    pair = dataclasses.replace(case, target=str(save(tmp_path / "target.png", picture(1))))
+    fingerprint, example = examples.make_pair_example(pair, whole_film)
+    assert store.add(pair).masks == fingerprint.masks
+    assert (store.get(pair).masks, example.target.dtype) == ({}, np.uint8)
+    np.testing.assert_array_equal(store.get(pair).target, example.target, strict=True)
+    save(tmp_path / "target.png", picture(2))
+    assert store.add(pair).masks != fingerprint.masks
+
+
+def test_a_pair_without_a_target_is_its_film_alone(case):
+    fingerprint, example = examples.make_pair_example(case, whole_film)
+    assert (example.masks, example.target) == ({}, None)
+    assert fingerprint.masks == fingerprint_film(case).masks

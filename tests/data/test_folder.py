@@ -8,6 +8,7 @@ from tests.support import make_dataset
 
 
 def listed(folder):
+    """Returns the cases of `folder`, and its faults."""
     faults = []
     return list_cases(folder, faults), faults
 

@@ -8,7 +8,7 @@ from tests.support import make_dataset, picture
 
 
 def dicom_set(folder, headers, table=None):
-    """Films f00, f01 and so on. A header is a PatientID, or a dict of elements."""
+    """Writes films f00, f01 and so on. A header is a PatientID, or a dict of elements."""
     (folder / "images").mkdir(parents=True)
     for index, header in enumerate(headers):
         tags = header if isinstance(header, dict) else {"PatientID": header}
@@ -65,7 +65,8 @@ def test_a_column_that_plainly_names_patients_is_used(column, tmp_path):
 
 @pytest.mark.parametrize("column", ["pateint", "patient_at_site_id"])
 def test_a_column_that_may_name_patients_is_refused_by_name(column, tmp_path):
-    list_datasets([make_dataset(tmp_path, 1, f"id,{column}\nc0,P1\n")], faults := [])
+    faults = []
+    list_datasets([make_dataset(tmp_path, 1, f"id,{column}\nc0,P1\n")], faults)
     assert f"has a column {column!r}" in faults[0]
 
 

@@ -4,23 +4,24 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from jcxr.data.phantoms.radiograph import make_phantom
-from jcxr.data.phantoms.shapes import Beam, Chord, Ellipsoid, Tube, union_length
+from jcxr.data.phantoms.shapes import Chord, ConeBeam, Ellipsoid, Tube, union_length
 from jcxr.evaluation.ctr import measure
 from jcxr.imaging.structures import with_unions
 
-BEAM = Beam(201, 40.2, Rotation.identity(), np.zeros(3))
-ZOOM = 180 / 168  # Of the plane z = 0, on the detector.
+BEAM = ConeBeam(201, 40.2, Rotation.identity(), np.zeros(3))
+MAGNIFICATION = 180 / 168  # Of the plane z = 0, on the detector.
 
 
 def test_a_ball_casts_its_diameter_and_a_magnified_shadow():
     length = BEAM.chord(Ellipsoid((0, 0, 0), (5, 5, 5))).length
     assert length[100, 100] == pytest.approx(10, abs=1e-3)
-    assert (length > 0).sum() * BEAM.pixel**2 == pytest.approx(np.pi * (5 * ZOOM) ** 2, rel=0.01)
+    shadow_area = (length > 0).sum() * BEAM.pixel_size**2
+    assert shadow_area == pytest.approx(np.pi * (5 * MAGNIFICATION) ** 2, rel=0.01)
 
 
 def test_a_tube_keeps_its_volume():
     tube = Tube(np.array([[-5.0, 0, 0], [5, 0, 0]]), np.full(2, 0.8))
-    volume = BEAM.thickness([tube]).sum() * (BEAM.pixel / ZOOM) ** 2
+    volume = BEAM.thickness([tube]).sum() * (BEAM.pixel_size / MAGNIFICATION) ** 2
     assert volume == pytest.approx(10 * np.pi * 0.8**2, rel=0.02)
 
 
@@ -46,8 +47,9 @@ def test_anatomy_is_plausible_and_the_truth_exact(seed):
 
 
 def test_lesions_brighten_their_own_mask_and_nothing_else():
-    clean, ill = (make_phantom(3, size=128, lesions=flag) for flag in (False, True))
-    lesion, change = ill.masks["lesion"], ill.image - clean.image
+    clean, diseased = (make_phantom(3, size=128, lesions=flag) for flag in (False, True))
+    lesion = diseased.masks["lesion"]
+    change = diseased.image - clean.image
     assert change[lesion].mean() > 0.02
     assert np.abs(change[~ndimage.binary_dilation(lesion, iterations=2)]).max() < 0.02
 

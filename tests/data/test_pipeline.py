@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from jcxr.data import pipeline
-from jcxr.data.batch import stack_masks
+from jcxr.data.batch import stack_example
 from jcxr.data.examples import Example
 from jcxr.imaging.structures import Structures
 
@@ -21,8 +21,10 @@ class Tag:
 
     variants = 32
 
-    def __call__(self, record, variant, rng):
-        return record._replace(image=np.array([[record.image[0, 0], variant, rng.random()]])), None
+    def __call__(self, example, variant, rng):
+        return example._replace(
+            image=np.array([[example.image[0, 0], variant, rng.random()]])
+        ), None
 
 
 def batches(seed=0, films=5, size=4):
@@ -52,11 +54,22 @@ def test_ordered_batches_drop_no_case_and_count_none_twice():
     assert first.image[:, 0, 0, 0].tolist() == [0, 1, 2, 3]
     assert last.image[0, 0, 0, 0] == 4
     assert last.labelled.any(1).tolist() == [True, False, False, False]
+    assert (first.valid.all(), last.valid.tolist()) == (True, [True, False, False, False])
+    assert last.target is None
+
+
+def test_pairs_have_a_target_and_no_masks_and_are_valid_only_with_a_target():
+    pairs = [Example(MASK, {}, 7 * MASK), Example(MASK, {}), Example(MASK, {}, 9 * MASK)]
+    (batch,) = pipeline.ordered_batches(pairs, lambda pair: pair, Structures(()), batch_size=4)
+    assert (batch.masks.shape, batch.labelled.shape) == ((4, 0, 1, 3), (4, 0))
+    assert (batch.target.shape, batch.target.dtype) == ((4, 1, 1, 3), np.uint8)
+    assert batch.target[:, 0, 0, 0].tolist() == [7, 0, 9, 0]
+    assert batch.valid.tolist() == [True, False, True, False]
 
 
 def test_a_union_supervises_only_where_a_side_is_unlabelled():
     def labelled(*names):
-        return stack_masks(Example(MASK, dict.fromkeys(names, MASK)), SIDES).labelled.tolist()
+        return stack_example(Example(MASK, dict.fromkeys(names, MASK)), SIDES).labelled.tolist()
 
     assert labelled("lungs") == [False, False, False, True]
     assert labelled("lungs", "left_lung") == [True, False, False, True]
@@ -66,9 +79,11 @@ def test_a_union_supervises_only_where_a_side_is_unlabelled():
 def test_smaller_data_sets_are_repeated_up_to_a_limit():
     sizes = {"large": 100, "near": 80, "third": 30, "tiny": 2}
     cases = [SimpleNamespace(dataset=name) for name, size in sizes.items() for _ in range(size)]
-    shown = collections.Counter(case.dataset for case in pipeline.balanced(cases, 4))
+    shown = collections.Counter(
+        case.dataset for case in pipeline.oversample_small_datasets(cases, 4)
+    )
     assert shown == {"large": 100, "near": 80, "third": 90, "tiny": 8}
-    assert pipeline.balanced(cases, 1) == cases
+    assert pipeline.oversample_small_datasets(cases, 1) == cases
 
 
 def test_a_process_reads_only_its_rows_of_each_batch():

@@ -65,7 +65,8 @@ def test_every_command_finds_the_same_patients_splits_and_views(table, films, sp
 
     assert views(tmp_path) == views(tmp_path / "images") == ["PA", "AP", "PA"]
     assert views(tmp_path / f"images/{films[1]}.jpg") == ["AP"]
-    shutil.move(tmp_path / "cases.csv", plain := (tmp_path / "images").rename(tmp_path / "plain"))
+    plain = (tmp_path / "images").rename(tmp_path / "plain")
+    shutil.move(tmp_path / "cases.csv", plain)
     assert views(plain) == ["PA", "AP", "PA"]
 
 
@@ -88,7 +89,8 @@ def test_a_table_that_cannot_be_used_stops_predict(name, table, cause, tmp_path,
 
 
 def test_a_view_that_is_not_understood_is_not_judged_as_pa(run, phantoms, tmp_path, jcxr_cli):
-    (films := tmp_path / "films").mkdir()
+    films = tmp_path / "films"
+    films.mkdir()
     for name in "abc":
         shutil.copy(phantoms / "images/synthetic_0001.png", films / f"{name}.png")
     (films / "cases.csv").write_text("id,Projection\na,PA\nb,sitzend\nc,AP LLD\n")

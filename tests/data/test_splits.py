@@ -5,13 +5,14 @@ import pytest
 from PIL import Image
 
 from jcxr.data.case import Case, SplitRule
+from jcxr.data.fingerprints import fingerprint_cases
 from jcxr.data.folder import list_datasets
 from jcxr.data.splits import split_cases
-from jcxr.data.survey import survey
 from tests.support import picture, save
 
 
 def drawn(patients, seed=0):
+    """Returns the splits, by id, that are drawn for this many patients with two films each."""
     cases = [Case(f"{p}-{i}", "set", None, {}, f"p{p}") for p in range(patients) for i in range(2)]
     faults = []
     splits = {case.id: case.split for case in split_cases(cases, {}, SplitRule(seed), faults)}
@@ -20,9 +21,10 @@ def drawn(patients, seed=0):
 
 
 def surveyed(*folders):
+    """Lists, decodes and splits the folders' cases, and returns them with the faults."""
     faults = []
     cases = list_datasets(folders, faults)
-    return split_cases(cases, survey(cases, faults), SplitRule(), faults), faults
+    return split_cases(cases, fingerprint_cases(cases, faults), SplitRule(), faults), faults
 
 
 def test_patients_are_split_whole_and_from_the_seed():

@@ -5,12 +5,12 @@ import pytest
 import surface_distance
 from skimage import draw
 
-from jcxr.evaluation.boundary import Outlines
+from jcxr.evaluation.boundary import SurfaceDistances
 from tests.support import box
 
 
 def boundary(predicted, truth, **options):
-    return Outlines(predicted, truth).metrics(**options)
+    return SurfaceDistances(predicted, truth).metrics(**options)
 
 
 def ellipse(*where):

@@ -27,7 +27,7 @@ def test_a_batch_under_vmap():
 
 
 @given(st.sampled_from(list(chest())), st.integers(0, 30), st.sampled_from([0, 30]))
-def test_a_stray_speck_changes_nothing(name, y, x):
+def test_a_small_connected_component_changes_nothing(name, y, x):
     masks = chest()
     masks[name] |= box(y, y + 2, x, x + 2)
     assert measure(with_unions(masks)).ctr == 10 / 24

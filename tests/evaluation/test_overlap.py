@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from jcxr.evaluation.overlap import METRICS, overlap
+from jcxr.evaluation.overlap import METRICS, dice, jaccard, overlap, soft_dice
 from tests.support import box
 
 EMPTY, TRUTH = box(0, 0, 0, 0, (10, 10)), box(0, 4, 0, 5, (10, 10))
 
 
 def test_by_hand():
-    """12 hits, 4 false marks, 8 misses and 76 pixels of neither."""
+    """The masks have tp = 12, fp = 4, fn = 8 and tn = 76."""
     expected = [24 / 36, 12 / 24, 12 / 16, 12 / 20, 76 / 80, 88 / 100]
     found = overlap(box(0, 4, 2, 6, (10, 10)), TRUTH)
     assert [found[name] for name in METRICS] == pytest.approx(expected)
@@ -38,3 +38,21 @@ def test_empty_masks_under_vmap():
     for name in ("dice", "jaccard", "precision", "recall"):
         assert found[name][:2].tolist() == [0, 0]
     assert all(np.isnan(found[name][2]) for name in METRICS)
+
+
+def test_specificity_is_one_without_any_background():
+    assert overlap(TRUTH, ~EMPTY)["specificity"] == 1
+
+
+def test_counts_may_be_means_below_one():
+    assert dice(tp=0.125, fn=0.25, fp=0.0) == 0.5
+    assert jaccard(tp=0.125, fn=0.25, fp=0.125) == 0.25
+
+
+@pytest.mark.parametrize("xp", [np, jax.numpy])
+def test_soft_dice_by_hand(xp):
+    probabilities = xp.asarray([[0.5, 0.75], [0, 0]])
+    targets = xp.asarray([[False, True], [False, False]])
+    expected = (2 * 0.75 + 1) / (1.25 + 1 + 1)
+    assert float(soft_dice(probabilities, targets)) == pytest.approx(expected)
+    assert soft_dice(probabilities, targets, axis=1).tolist() == pytest.approx([expected, 1])

@@ -18,7 +18,7 @@ def test_a_white_frame_round_a_black_one_with_a_marker():
     assert back.sum() == FILM.size
 
 
-def test_a_grainy_border_as_a_scanner_leaves():
+def test_a_noisy_border_as_a_scanner_leaves():
     framed = np.random.default_rng(1).normal(0.95, 0.01, (140, 160)).astype(np.float32)
     framed[20:120, 20:140] = FILM
     framed[5, ::3] = 0  # A scratch.

@@ -31,7 +31,7 @@ def test_stretch():
     assert stretch(np.r_[0:100, 10_000], 1)[[1, 50, 99, 100]].tolist() == [0, 0.5, 1, 1]
 
 
-def test_specks_go_and_a_small_second_lung_stays():
+def test_small_components_go_and_a_small_second_lung_stays():
     lungs = box(0, 20, 0, 10) | box(0, 5, 20, 26)
     assert (remove_small_components(lungs | box(29, 31, 29, 31)) == lungs).all()
 
@@ -58,7 +58,7 @@ def test_a_union_is_derived_only_where_none_is_given():
 def test_resizing_part_of_a_plane_gives_the_mask_of_the_whole(shape):
     plane = picture(3) / np.float32(255) - 0.7
     canvas = np.zeros(shape, bool)
-    geometry.above_zero(plane, canvas)
+    geometry.resize_and_threshold(plane, out=canvas)
     np.testing.assert_array_equal(canvas, geometry.resize(plane, shape) > 0)
 
 

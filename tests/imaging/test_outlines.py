@@ -5,7 +5,7 @@ from jcxr.imaging import outlines
 from tests.support import box
 
 
-def test_pieces_are_traced_from_the_left_without_specks_or_holes():
+def test_components_are_traced_from_the_left_without_small_ones_or_holes():
     mask = box(4, 28, 20, 30) & ~box(10, 20, 23, 27) | box(0, 16, 0, 8) | box(30, 31, 12, 13)
     left, right = outlines.trace(mask, 400)
     assert (left.real.min(), left.real.max(), left.imag.max()) == pytest.approx((0, 0.25, 0.5))

@@ -42,11 +42,11 @@ def test_without_lungs_nothing_is_cropped_or_masked():
     np.testing.assert_array_equal(steps.image(FILM, region), Preprocessing(32).image(FILM, region))
 
 
-def test_reframing_keeps_places_and_is_zero_outside():
+def test_reframing_keeps_positions_and_is_zero_outside():
     plane = np.float32(box(0, 4, 4, 8, (8, 8)))
     moved = geometry.reframe(plane, np.s_[10:18, 20:28], np.s_[8:24, 16:32], 16)
     np.testing.assert_array_equal(moved, box(2, 6, 8, 12, (16, 16)))
 
 
 def test_matching_undoes_any_gain_and_offset():
-    np.testing.assert_allclose(contrast.match(0.3 * FILM + 0.2, FILM), FILM, atol=1e-5)
+    np.testing.assert_allclose(contrast.match_greys(0.3 * FILM + 0.2, FILM), FILM, atol=1e-5)

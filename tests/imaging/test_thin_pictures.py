@@ -30,8 +30,8 @@ for shape in (1, 500_000), (500_000, 1), (16, 200_000), (200_000, 16):
     steps = preprocessing.Preprocessing(512, trim_borders=True)
     region = steps.region(pixels)
     image = steps.image(pixels, region)
-    preprocessing.undo(image, region, shape)
-    geometry.coverage(preprocessing.undo_mask(image - 0.5, region, shape), (512, 512))
+    preprocessing.to_film_grid(image, region, shape)
+    geometry.coverage(preprocessing.mask_to_film_grid(image - 0.5, region, shape), (512, 512))
 print(peak_megabytes() - before)
 """
 
@@ -47,7 +47,7 @@ def test_resizing_the_height_first_gives_the_same_picture():
     expected = np.asarray(Image.fromarray(plane).resize((3000, 12), Image.Resampling.BILINEAR))
     np.testing.assert_allclose(geometry.resize(plane, (12, 3000)), expected, atol=0.01)
     mask = np.zeros((12, 3000), bool)
-    geometry.above_zero(plane, mask)
+    geometry.resize_and_threshold(plane, out=mask)
     clear = np.abs(expected) > 1e-5
     assert mask.any()
     np.testing.assert_array_equal(mask[clear], expected[clear] > 0)

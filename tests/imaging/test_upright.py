@@ -1,7 +1,7 @@
 import pytest
 
 from jcxr.data.phantoms.radiograph import make_phantom
-from jcxr.imaging.upright import turned_mask
+from jcxr.imaging.upright import find_turned_mask
 from tests.support import box, chest, make_dataset, save_masks
 
 MASKS = make_phantom(1, size=96).masks
@@ -9,12 +9,12 @@ LUNGS = MASKS["left_lung"] | MASKS["right_lung"]
 
 
 def test_upright_and_mirrored_chests_pass():
-    assert turned_mask(MASKS) is None
-    assert turned_mask({name: mask[:, ::-1] for name, mask in MASKS.items()}) is None
+    assert find_turned_mask(MASKS) is None
+    assert find_turned_mask({name: mask[:, ::-1] for name, mask in MASKS.items()}) is None
 
 
-def test_one_lung_in_two_pieces_passes():
-    assert turned_mask({"lungs": box(2, 14, 4, 12) | box(16, 30, 4, 12)}) is None
+def test_one_lung_in_two_components_passes():
+    assert find_turned_mask({"lungs": box(2, 14, 4, 12) | box(16, 30, 4, 12)}) is None
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def test_one_lung_in_two_pieces_passes():
     ],
 )
 def test_a_turned_organ_is_named(masks, name, cause):
-    found = turned_mask(masks)
+    found = find_turned_mask(masks)
     assert found[0] == name
     assert cause in found[1]
 

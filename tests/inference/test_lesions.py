@@ -1,38 +1,46 @@
-import dataclasses
-
 import numpy as np
 import pytest
 from scipy import ndimage
 
 from jcxr import Film
-from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
-from jcxr.inference.preprocessor import LungPrediction, Preprocessor, lungs_of
-from jcxr.inference.segmenter import Segmenter
+from jcxr.imaging.structures import Structures
+from jcxr.inference.context import FilmContext
+from jcxr.inference.lesions import separate_lungs
+from jcxr.inference.orientation import Orientation
+from jcxr.inference.pipeline import Pipeline
+from jcxr.inference.preprocessor import LungPrediction, Preprocessor
+from jcxr.inference.segmenter import Segmentation
 from jcxr.methods import stacking
-from jcxr.methods.ensemble import EnsembleSegmenter
+from jcxr.methods.ensemble import ensemble_pipeline
 from jcxr.training.stacking import fit
 from tests.support import box
 
 SHAPE = (128, 128)
 LUNGS = box(32, 96, 32, 56, SHAPE) | box(32, 96, 72, 96, SHAPE)
-SOUND = LungPrediction(lungs_of({"lungs": LUNGS}), False, (), (), 0.9)
+SOUND = LungPrediction(separate_lungs({"lungs": LUNGS}), False, (), (), 0.9)
 SPOT, SLIVER = box(36, 48, 36, 48, SHAPE), box(60, 90, 80, 82, SHAPE)
 
 
-class Bright(Segmenter):
+class Bright:
     """Marks whatever is bright, at the film's own scale within the lungs' box."""
 
-    structures = lesions = ("lesion",)
+    structures = Structures(("lesion",), ("lesion",))
 
-    def __init__(self, chest=SOUND, opening=0, steps="R", size=64, margin=0):
-        self.opening = opening
-        self.chain = Preprocessor(
-            Preprocessing(size, steps=steps, margin=margin), lambda scene: chest
-        )
+    def __init__(self, lungs=SOUND, opening=0, steps="R", size=64, margin=0):
+        preprocessing = Preprocessing(size, steps=steps, margin=margin)
+        self.preprocess = Preprocessor(preprocessing, lambda context: lungs)
+        self.pipeline = Pipeline(self, self.preprocess, opening=opening)
 
-    def infer(self, scene, pose):
-        return pose.of(self.view(scene).image)[None]
+    def orientations(self, context):
+        return [Orientation()]
+
+    def segment(self, context, orientation):
+        probabilities = orientation.apply(self.preprocess(context).image)[None]
+        return Segmentation(probabilities, probabilities - 0.5)
+
+    def predict(self, film):
+        return self.pipeline.predict(FilmContext(film))
 
 
 def test_lesions_are_pasted_back_and_measured_by_zone():
@@ -73,24 +81,12 @@ def test_without_sound_lungs_the_whole_film_is_searched_and_flagged():
     assert (result.flags, result.lesions["lesion"].shares) == (("No lungs.",), {})
 
 
-@dataclasses.dataclass
-class Described:
-    """As much of an `Ensemble`, and of its members, as its segmenter reads."""
-
-    method: str
-    variables = property(lambda self: {})
-    members = property(lambda self: [self])
-    structures = property(lambda self: self)
-    preprocessing = Preprocessing(128)
-    names = lesions = ("lesion",)
-    opening, synthetic, split_rule = 0, False, SplitRule()
-
-
 @pytest.mark.parametrize(("method", "outside"), [("and", False), ("or", True)])
 def test_members_with_other_regions_meet_on_the_film(method, outside):
     corner = box(0, 10, 0, 10, SHAPE)
-    ensemble = EnsembleSegmenter(Described(method), [Bright(), Bright(steps="none", size=128)])
-    mask = ensemble.predict(Film(np.float32(SPOT | corner))).masks["lesion"]
+    members = [Bright().pipeline, Bright(steps="none", size=128).pipeline]
+    ensemble = ensemble_pipeline(members, method, {})
+    mask = ensemble.predict(FilmContext(Film(np.float32(SPOT | corner)))).masks["lesion"]
     np.testing.assert_array_equal(mask, SPOT | (corner & outside))
 
 

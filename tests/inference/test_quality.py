@@ -8,9 +8,10 @@ LUNGS = chest()["left_lung"] | chest()["right_lung"]
 IMAGE = 1 - np.float32(LUNGS)
 
 
-def test_expected_dice_by_hand():
-    probability = np.array([0.9, 0.7, 0.4, 0])
-    assert quality.expected_dice(probability, probability > 0.5) == pytest.approx(4.2 / 5)
+def test_certainty_is_the_expected_dice_by_hand():
+    heart = np.array([[0.9, 0.7, 0.4, 0]])
+    judged = quality.assess(heart, {"heart": heart}, {"heart": heart > 0.5})
+    assert judged.score == pytest.approx(4.2 / 5)
 
 
 def test_measures_of_two_boxes_by_hand():

@@ -1,3 +1,5 @@
+"""Tests DICOM's grey-scale pipeline, transfer syntaxes, spacing and view."""
+
 import shutil
 import subprocess
 
@@ -18,7 +20,7 @@ def write(path, stored=STORED, *others, **tags):
     return write_dicom(path, stored, *others, **tags)
 
 
-def bytewise(first, entries):
+def eight_bit_lut(first, entries):
     (item,) = lut(first, entries)
     item.LUTDescriptor, item.LUTData = [len(entries), first, 8], bytes(entries)
     return [item]
@@ -70,7 +72,7 @@ def bytewise(first, entries):
         ),
         ({"WindowCenter": [9, 1500.5], "WindowWidth": [0, 2001]}, [0, 0.25, 0.75, 1]),
         ({"ModalityLUTSequence": lut(999, [0, 30, *[40] * 2000, 100])}, [0, 0.3, 0.4, 1]),
-        ({"VOILUTSequence": bytewise(0, [k // 20 for k in range(2002)])}, [0, 0.5, 1, 1]),
+        ({"VOILUTSequence": eight_bit_lut(0, [k // 20 for k in range(2002)])}, [0, 0.5, 1, 1]),
         (
             {"VOILUTSequence": lut(2**16 - 1000, range(2001)), "RescaleIntercept": -1000},
             [0, 0.5, 1, 1],
@@ -194,7 +196,7 @@ def test_files_that_dcmtk_has_encoded(call, signed, tmp_path):
     np.testing.assert_array_equal(jcxr.read(tmp_path / "b").pixels, jcxr.read(path).pixels)
 
 
-def coded(value):
+def code_sequence(value):
     item = pydicom.Dataset()
     item.CodeValue = value
     return [item]
@@ -203,7 +205,7 @@ def coded(value):
 @pytest.mark.parametrize(
     ("tags", "view"),
     [
-        ({"ViewPosition": "", "ViewCodeSequence": coded("399348003")}, "AP"),
+        ({"ViewPosition": "", "ViewCodeSequence": code_sequence("399348003")}, "AP"),
         ({"SeriesDescription": "Thorax a.p. im Liegen"}, "AP"),
         ({"ViewPosition": "PA", "SeriesDescription": "CHEST AP"}, "PA"),
         ({"SeriesDescription": "CHEST PA AND LAT"}, ""),
@@ -212,14 +214,14 @@ def coded(value):
         ({"SeriesDescription": "Chest lat"}, "LATERAL"),
         ({"PatientOrientation": ["A", "F"]}, "LATERAL"),
         ({"ViewPosition": "JANE DOE"}, "UNCLEAR"),
-        ({"ViewCodeSequence": coded("1234567")}, "UNCLEAR"),
+        ({"ViewCodeSequence": code_sequence("1234567")}, "UNCLEAR"),
         ({"ViewPosition": "AP LLD"}, "LLD"),
-        ({"ViewPosition": "PA", "ViewCodeSequence": coded("399135007")}, "LAO"),
-        ({"ViewCodeSequence": coded("399356000")}, "RAO"),
-        ({"ViewCodeSequence": coded("399006002")}, "LPO"),
-        ({"ViewCodeSequence": coded("399038007")}, "RPO"),
-        ({"ViewCodeSequence": coded("399182000")}, "OBLIQUE"),
-        ({"ViewCodeSequence": coded("399312000")}, "OBLIQUE"),
+        ({"ViewPosition": "PA", "ViewCodeSequence": code_sequence("399135007")}, "LAO"),
+        ({"ViewCodeSequence": code_sequence("399356000")}, "RAO"),
+        ({"ViewCodeSequence": code_sequence("399006002")}, "LPO"),
+        ({"ViewCodeSequence": code_sequence("399038007")}, "RPO"),
+        ({"ViewCodeSequence": code_sequence("399182000")}, "OBLIQUE"),
+        ({"ViewCodeSequence": code_sequence("399312000")}, "OBLIQUE"),
         ({"SeriesDescription": "Chest PA Oblique"}, "OBLIQUE"),
         ({"SeriesDescription": "CHEST SUPINE"}, "AP"),
         ({"SeriesDescription": "Chest Portable"}, "AP"),

@@ -1,4 +1,4 @@
-"""The codes, UIDs and geometry of segmentations and reports."""
+"""Tests the codes, UIDs and geometry of segmentations and reports."""
 
 import io
 import json
@@ -13,7 +13,7 @@ import SimpleITK as sitk
 from pydicom import uid
 
 from benchmarks.forms import write_dicom
-from jcxr.io.dicom.derived import ModelId, source_of
+from jcxr.io.dicom.derived import ModelId, read_source_image
 from jcxr.io.dicom.seg import encode_seg
 from jcxr.io.dicom.sr import encode_sr
 from tests.support import box, picture
@@ -34,13 +34,13 @@ def write_film(path, seed=0, syntax=None, **tags):
 
 
 def seg_bytes(film, masks=MASKS, lesions=(), model=MODEL):
-    return encode_seg(source_of(film), masks, lesions=lesions, model=model)
+    return encode_seg(read_source_image(film), masks, lesions=lesions, model=model)
 
 
 def sr_bytes(film, model=MODEL, **changes):
     result = {"ctr": 0.5, "heart": ((3, 7), (9, 7)), "chest": ((0, 2), (13, 2))}
     result |= {"column_mm": 0.5, "comments": ["A note."]}
-    return encode_sr(source_of(film), **result | changes, model=model)
+    return encode_sr(read_source_image(film), **result | changes, model=model)
 
 
 def parse(content):

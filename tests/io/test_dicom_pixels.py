@@ -1,4 +1,4 @@
-"""Unused bits in compressed pixels, JPEG XL, and pixels that are FOR PROCESSING."""
+"""Tests unused bits in compressed pixels, JPEG XL, and pixels that are FOR PROCESSING."""
 
 import imagecodecs
 import numpy as np

@@ -1,8 +1,10 @@
+"""Tests finding pictures, atomic writes and the escaping of CSV cells."""
+
 import errno
 
 import pytest
 
-from jcxr.io.files import find_pictures, picture_id, replacing
+from jcxr.io.files import atomic_path, find_pictures, picture_id
 from jcxr.io.tables import write_table
 
 
@@ -22,7 +24,7 @@ def test_side_files_and_link_loops_are_passed_over(tmp_path):
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "kept"
     path.write_text("old")
-    with pytest.raises(OSError, match="kept"), replacing(path) as temporary:
+    with pytest.raises(OSError, match="kept"), atomic_path(path) as temporary:
         temporary.write_text("half")
         raise OSError(errno.ENOSPC, "No space left on device")
     assert [p.read_text() for p in tmp_path.iterdir()] == ["old"]

@@ -1,3 +1,5 @@
+"""Tests that a mask reads the same however it was saved, and that label maps are refused."""
+
 import matplotlib.image
 import numpy as np
 import pytest
@@ -20,8 +22,9 @@ def channels(*planes):
 
 
 def grey_edged(m):
-    rim, edge = ndimage.binary_dilation(m) & ~m, m & ~ndimage.binary_erosion(m)
-    return Image.fromarray((255 * m + 90 * rim - 80 * edge).astype(np.uint8))
+    outer_edge = ndimage.binary_dilation(m) & ~m
+    inner_edge = m & ~ndimage.binary_erosion(m)
+    return Image.fromarray((255 * m + 90 * outer_edge - 80 * inner_edge).astype(np.uint8))
 
 
 FORMS = {

@@ -1,3 +1,5 @@
+"""Tests that commands lock their folders, and replace only their own unchanged files."""
+
 import os
 import signal
 import subprocess

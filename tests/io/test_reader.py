@@ -1,3 +1,5 @@
+"""Tests reading films from PNG, JPEG and TIFF files."""
+
 import struct
 import tracemalloc
 import zlib

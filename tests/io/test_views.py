@@ -1,3 +1,5 @@
+"""Tests reading a film's view from free text."""
+
 import pytest
 
 from jcxr.io import views
@@ -45,4 +47,4 @@ def test_a_stated_view(view, texts):
     ],
 )
 def test_a_header_and_a_table_together(own, listed, view):
-    assert views.with_listed(own, listed) == view
+    assert views.merge_listed_view(own, listed) == view

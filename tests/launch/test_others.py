@@ -12,6 +12,8 @@ import yaml
 
 from jcxr.cli import arguments
 
+pytestmark = pytest.mark.usefixtures("on_cpu")
+
 LAUNCH = Path(__file__).parents[2] / "launch"
 
 

@@ -2,8 +2,12 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
+
 from jcxr.training.logs import read_log
 from tests.support import TINY, rows_of, until
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 SCRIPT = Path(__file__).parents[2] / "launch/slurm.sh"
 

@@ -7,8 +7,9 @@ import jcxr
 from jcxr.data.folder import load_datasets
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.methods import shape_model
-from jcxr.model_files.serialization import read_model, to_bytes
-from tests.support import TINY, make_dataset, save, save_masks
+from jcxr.model_files.reading import read_model
+from jcxr.model_files.writing import to_bytes
+from tests.support import QUICK, make_dataset, save, save_masks
 
 
 def egg(seed, size=512):
@@ -78,7 +79,7 @@ def test_it_is_stored_with_any_model_and_can_be_taken_out(run, phantoms, tmp_pat
     assert jcxr_cli("export", file, bare, "--no-shape-model").status == 0
     assert bare.read_bytes() == (run / "model.safetensors").read_bytes()
 
-    flags = *TINY, "--config.predict.shape_model=true", "--config.train.steps=2"
+    flags = *QUICK, "--config.predict.shape_model=true", "--config.train.steps=2"
     assert jcxr_cli("train", *flags, "--data", phantoms, "--workdir", tmp_path / "run").status == 0
     own, added = (read_model(model).shapes["heart"][0] for model in (tmp_path / "run", file))
     np.testing.assert_array_equal(own.precisions, added.precisions)

@@ -16,7 +16,7 @@ from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.imaging import geometry, histograms, morphology, outlines
 from jcxr.methods.unsupervised import basins, paper, rules
 from jcxr.model_files.locations import UNSUPERVISED
-from tests.support import TINY, box, picture, rows_of, save, summary_of
+from tests.support import QUICK, box, picture, rows_of, save, summary_of
 
 
 @pytest.fixture(scope="module")
@@ -74,17 +74,20 @@ def test_the_threshold_is_the_last_peak_of_middling_height():
 )
 def test_the_rules_hold_on_either_side(piece, kept):
     mask = box(*piece, (100, 100))
-    assert [rules.without(m, rules.noise).any() for m in (mask, mask[:, ::-1])] == [kept, kept]
+    assert [rules.remove_components(m, rules.is_noise).any() for m in (mask, mask[:, ::-1])] == [
+        kept,
+        kept,
+    ]
 
 
 @given(st.integers(0, 99), st.integers(0, 7))
 def test_quick_morphology_equals_the_libraries(seed, reach):
     mask, square = picture(seed) > 150, plain.square(reach)
-    assert (morphology.dilated(mask, reach) == ndimage.binary_dilation(mask, square)).all()
+    assert (morphology.dilate(mask, reach) == ndimage.binary_dilation(mask, square)).all()
     far = ndimage.binary_closing(np.pad(mask, 9), square)[9:-9, 9:-9]
-    assert (morphology.closed(mask, reach) == far).all()
-    assert (morphology.filled(~mask) == ndimage.binary_fill_holes(~mask)).all()
-    ours, theirs = outlines.hull(mask), convex_hull_image(mask)
+    assert (morphology.binary_closing(mask, reach) == far).all()
+    assert (morphology.fill_holes(~mask) == ndimage.binary_fill_holes(~mask)).all()
+    ours, theirs = outlines.convex_hull(mask), convex_hull_image(mask)
     assert (ours >= mask).all()
     assert jaccard(ours, theirs) > 0.9
 
@@ -92,7 +95,7 @@ def test_quick_morphology_equals_the_libraries(seed, reach):
 def test_the_best_ring_passes_by_a_stronger_edge_that_is_out_of_its_way():
     gains = np.zeros((40, 21))
     gains[:, 3], gains[17, 20] = 1, 5
-    assert basins.best_ring(gains).tolist() == [3] * 40
+    assert basins.best_closed_path(gains).tolist() == [3] * 40
 
 
 @pytest.mark.parametrize("name", UNSUPERVISED)
@@ -148,7 +151,7 @@ def test_its_masks_can_be_trained_on_and_it_can_be_a_lung_model(tmp_path, jcxr_c
     assert not (out / "masks/lungs/ramp.png").exists()  # Or it would be taught as having none.
     assert Image.open(out / "stages/p0.png").size == (3 * 260, 2 * 282)
     shutil.copytree(out / "masks", data / "masks")
-    flags = *TINY[:-1], "--config.train.steps=10", "--config.lung_model=unsupervised"
+    flags = *QUICK[:-1], "--config.train.steps=10", "--config.lung_model=unsupervised"
     flags += "--config.data.steps=R", "--data", data, "--workdir", tmp_path / "run"
     assert jcxr_cli("train", *flags).status == 0
     assert "lungs" in summary_of(tmp_path / "run")["structures"]
@@ -164,5 +167,5 @@ def test_evaluate_study_and_export_take_it(phantoms, tmp_path, jcxr_cli):
     first = next(row for row in rows if (row["structure"], row["metric"]) == ("lungs", "dice"))
     dice = summary_of(tmp_path / "e")["structures"]["lungs"]["dice"]["mean"]
     assert float(first["mean"]) == pytest.approx(dice, abs=1e-5)
-    for words in (("export", "fcm", tmp_path / "m.onnx"), ("train", *TINY, "--init=fcm")):
+    for words in (("export", "fcm", tmp_path / "m.onnx"), ("train", *QUICK, "--init=fcm")):
         assert "has no network" in jcxr_cli(*words).err

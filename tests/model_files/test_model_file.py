@@ -6,18 +6,14 @@ import pytest
 import safetensors.numpy
 
 import jcxr
-from jcxr.inference.preprocessor import FilmContext
-from jcxr.inference.segmenter import Orientation
 
 
 def test_an_exported_file_predicts_as_its_run_does(run, phantoms, tmp_path, jcxr_cli):
     file = tmp_path / "model.safetensors"
     assert jcxr_cli("export", run, file).status == 0
     film = jcxr.read(phantoms / "images" / "synthetic_0001.png")
-    ours, theirs = (
-        jcxr.load(model).infer(FilmContext(film), Orientation()) for model in (file, run)
-    )
-    assert (ours == theirs).all()
+    ours, theirs = (jcxr.load(model).predict(film).probabilities for model in (file, run))
+    np.testing.assert_equal(ours, theirs)
 
 
 def test_export_overwrites_nothing(run, tmp_path, jcxr_cli):
@@ -41,6 +37,7 @@ def test_export_overwrites_nothing(run, tmp_path, jcxr_cli):
         ({"preprocessing": {"size": 32, "clip_percent": 80}}, "out of range"),
         ({"options": {"width": 0}}, "damaged"),
         ({"lesions": ["liver"]}, "no structure"),
+        ({"activation": "image"}, "do not suit"),
         ({"lung_model": 0}, "damaged"),
         ({"members": [], "method": "mean"}, "damaged"),
     ],

@@ -9,9 +9,11 @@ import pytest
 from PIL import Image
 
 import jcxr
-from jcxr.inference.preprocessor import FilmContext
-from jcxr.inference.segmenter import Orientation
+from jcxr.inference.context import FilmContext
+from jcxr.inference.orientation import Orientation
 from jcxr.model_files.onnx import export
+from jcxr.model_files.reading import read_model
+from jcxr.model_files.writing import to_bytes
 
 
 def follow_the_instructions(path, films):
@@ -31,20 +33,21 @@ def follow_the_instructions(path, films):
 def test_onnxruntime_gives_the_same_probabilities(kind, run, phantoms, tmp_path, jcxr_cli):
     source = "default" if kind == "default" else run
     if kind == "softmax":
-        model = jcxr.inference.model_file.read_model(run)
+        model = read_model(run)
         network = dataclasses.replace(model.network, activation="softmax")
         model = dataclasses.replace(
             model, network=network, variables=network.initial_variables(0, 32)
         )
-        (source := tmp_path / "m").write_bytes(jcxr.inference.model_file.to_bytes(model))
+        (source := tmp_path / "m").write_bytes(to_bytes(model))
     for _ in range(2):  # The same bytes again overwrite nothing.
         assert jcxr_cli("export", source, tmp_path / "m.onnx").status == 0
     onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
     films = [jcxr.read(path).pixels for path in sorted((phantoms / "images").iterdir())[:3]]
     names, theirs = follow_the_instructions(tmp_path / "m.onnx", films)
-    segmenter = jcxr.load(source)
-    ours = [segmenter.infer(FilmContext(jcxr.Film(film)), Orientation()) for film in films]
-    assert tuple(names) == segmenter.structures
+    segmenter = jcxr.load(source).compiled().segmenter
+    contexts = [FilmContext(jcxr.Film(film)) for film in films]
+    ours = [segmenter.segment(context, Orientation()).probabilities for context in contexts]
+    assert tuple(names) == segmenter.structures.names
     assert np.quantile(np.abs(theirs - ours), 0.999) < 1e-3
     assert np.abs(theirs - ours).mean() < 1e-5
 

@@ -18,7 +18,7 @@ def film():
 
 
 def sketch(features):
-    """Eight random projections of (H, W, C), which any change to any value would move."""
+    """Returns eight random projections of (H, W, C), which any change to a value would move."""
     directions = np.random.RandomState(0).standard_normal((8, features.size))
     return (directions @ np.ravel(features) / np.sqrt(features.size)).round(6).tolist()
 
@@ -30,11 +30,9 @@ def main():
     record = {}
     for name, weights in MODELS.items():
         model = timm.create_model(f"{name}.{weights}", pretrained=True, features_only=True).eval()
-        mean, deviation = (
-            torch.tensor(model.pretrained_cfg[k])[:, None, None] for k in ("mean", "std")
-        )
+        mean, std = (torch.tensor(model.pretrained_cfg[k])[:, None, None] for k in ("mean", "std"))
         with torch.no_grad():
-            levels = model((torch.tensor(film()) - mean)[None] / deviation)
+            levels = model((torch.tensor(film()) - mean)[None] / std)
             if name == "densenet121":  # timm's middle levels stop short of the transition's norm.
                 for n in (1, 2, 3):
                     levels[n] = getattr(model, f"features_transition{n}").norm(levels[n])

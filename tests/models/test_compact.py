@@ -8,21 +8,14 @@ from jcxr.imaging.structures import Structures
 from jcxr.models import network
 from jcxr.models.compact import Compact, sharpen
 from jcxr.models.network import Network
-from jcxr.ops.resampling import fold, unfold
 
 NETWORK = Network("compact", {"width": 16}, Structures(("lungs", "heart")), "sigmoid")
 
 
-def test_folding_puts_each_square_in_the_channels_and_back():
-    x = np.arange(16).reshape(1, 4, 4, 1)
-    assert fold(x, 2)[0, 0, 1].tolist() == [2, 3, 6, 7]
-    np.testing.assert_array_equal(unfold(fold(x, 2), 2), x)
-
-
 def test_sharpening_is_an_unsharp_mask_that_keeps_a_flat_film_flat():
     film = np.random.default_rng(0).random((1, 56, 84), np.float32)
-    broad = ndimage.gaussian_filter(film[0], (2, 3), truncate=6)
-    expected = 2 * (broad - 0.5) + 16 * (film[0] - broad)
+    blurred = ndimage.gaussian_filter(film[0], (2, 3), truncate=6)
+    expected = 2 * (blurred - 0.5) + 16 * (film[0] - blurred)
     np.testing.assert_allclose(
         sharpen(film)[0, 12:-12, 18:-18], expected[12:-12, 18:-18], atol=1e-3
     )
@@ -36,7 +29,7 @@ def test_logits_have_the_films_size(shape):
     assert logits.shape == (2, *shape, 3)
 
 
-def test_first_weights_follow_the_seed_the_layer_and_the_gain():
+def test_initial_weights_follow_the_seed_the_layer_and_the_gain():
     a, b, c = (NETWORK.initial_variables(seed, 32)["params"] for seed in (0, 0, 1))
     jax.tree.map(np.testing.assert_array_equal, a, b)
     kernel = a["encoder_2_0"]["kernel"]
@@ -46,7 +39,7 @@ def test_first_weights_follow_the_seed_the_layer_and_the_gain():
     assert not a["head"]["kernel"].any()
 
 
-def test_flaxs_own_layers_get_their_first_weights_too(monkeypatch):
+def test_flaxs_own_layers_get_their_initial_weights_too(monkeypatch):
     class Mixed(Compact):
         @nn.compact
         def __call__(self, x):

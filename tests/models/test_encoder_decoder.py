@@ -1,4 +1,4 @@
-"""One suite for every encoder, every decoder, and the papers' networks that are made of them."""
+"""Tests every encoder, every decoder, and the papers' networks that are made of them."""
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +10,11 @@ from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
 from jcxr.inference.network_segmenter import compile_forward
-from jcxr.model_files.contents import PredictOptions, TrainedNetwork
+from jcxr.inference.options import PredictOptions
+from jcxr.model_files.contents import TrainedNetwork
 from jcxr.model_files.onnx.export import to_onnx
-from jcxr.model_files.serialization import read_model, to_bytes
+from jcxr.model_files.reading import read_model
+from jcxr.model_files.writing import to_bytes
 from jcxr.models.decoders import DECODERS
 from jcxr.models.encoders import ENCODERS
 from jcxr.models.layers import Layers
@@ -35,8 +37,8 @@ def build(name, encoder, decoder, width=4):
     return Network(name, options, Structures(("lungs", "heart")), "sigmoid")
 
 
-def awake(network, size):
-    """Variables in which no layer starts at zero."""
+def nonzero_variables(network, size):
+    """Returns variables in which no layer starts at zero."""
     rng, variables = np.random.default_rng(0), network.initial_variables(0, size)
     variables["params"] = jax.tree.map(
         lambda x: x if x.any() else np.float32(rng.normal(0, 0.1, x.shape)), variables["params"]
@@ -48,36 +50,38 @@ def awake(network, size):
 @pytest.mark.parametrize("decoder", DECODERS)
 @pytest.mark.parametrize("encoder", ENCODERS)
 def test_any_fits_any_at_any_size(encoder, decoder):
-    place = list(ENCODERS).index(encoder) + list(DECODERS).index(decoder)
-    name = ("encoder_decoder", "rngunet", "pdnet")[place % 3]
-    module = build(name, encoder, decoder, width=3).module(Layers(seed=None, dtype=jnp.bfloat16))
-    films = jnp.zeros((2, *((17, 50), (64, 64), (101, 33), (16, 16), (350, 350))[place % 5], 1))
+    index = list(ENCODERS).index(encoder) + list(DECODERS).index(decoder)
+    name = ("encoder_decoder", "rngunet", "pdnet")[index % 3]
+    module = build(name, encoder, decoder, width=3).module(
+        Layers(shapes_only=True, dtype=jnp.bfloat16)
+    )
+    films = jnp.zeros((2, *((17, 50), (64, 64), (101, 33), (16, 16), (350, 350))[index % 5], 1))
     logits, _ = jax.eval_shape(module.init_with_output, jax.random.key(0), films)
     assert (logits.shape, logits.dtype) == ((*films.shape[:3], 2), jnp.bfloat16)
 
 
 @pytest.mark.parametrize(
-    ("encoder", "decoder", "theirs", "spare"),
+    ("encoder", "decoder", "theirs", "difference"),
     [
         ("resnet18", "unet", 14_328_209, 16 * 8),  # Their head is 3x3.
         ("resnet50", "unet", 32_521_105, 16 * 8),
         ("densenet121", "unet", 13_607_633, 16 * 8),
         ("resnet18", "linknet", 11_663_777, 128 + 64 + 32 + 16 + 16),  # Biases before batch norm.
-        ("resnet18", "deeplab", 12_329_297, 256),  # Batch norm in place of a bias.
+        ("resnet18", "deeplab", 12_329_297, 256),  # Batch norm in index of a bias.
         ("resnet50", "fcn", 32_946_753, 0),
     ],
 )
-def test_they_have_the_parameters_of_smps_and_torchvisions(encoder, decoder, theirs, spare):
+def test_they_have_the_parameters_of_smps_and_torchvisions(encoder, decoder, theirs, difference):
     options = {"encoder": encoder, "decoder": decoder}
     shapes = Network("encoder_decoder", options, Structures(("heart",)), "sigmoid").shapes(32)
     leaves = jax.tree.leaves(shapes["params"], is_leaf=lambda x: isinstance(x, tuple))
-    assert sum(map(np.prod, leaves)) == theirs - spare
+    assert sum(map(np.prod, leaves)) == theirs - difference
 
 
 @pytest.mark.parametrize("parts", SMALL, ids="-".join)
 def test_every_weight_gets_the_gradient_that_a_small_step_shows(parts):
     network, films = build(*parts), chest_batch(40).image
-    variables, module = awake(network, 40), network.module(Layers(train=True))
+    variables, module = nonzero_variables(network, 40), network.module(Layers(train=True))
 
     def loss(params):
         logits, _ = module.apply({**variables, "params": params}, films, mutable=["batch_stats"])
@@ -101,14 +105,16 @@ def test_a_model_file_and_onnx_give_the_same(parts, tmp_path):
     network, films = build(*parts), chest_batch(40).image[..., 0]
     model = TrainedNetwork(
         network,
-        awake(network, 40),
+        nonzero_variables(network, 40),
         Preprocessing(40),
         PredictOptions(False, True),
         True,
         SplitRule(),
     )
     (tmp_path / "m").write_bytes(to_bytes(model))
-    forward = compile_forward(read_model(tmp_path / "m"))
+    stored = read_model(tmp_path / "m")
+    size = stored.preprocessing.size
+    forward = compile_forward(stored.network, stored.options, stored.variables, size)
     theirs = onnxruntime.InferenceSession(to_onnx(model)).run(None, {"image": films[:, None]})[0]
     assert np.ptp(theirs) > 1e-3
     np.testing.assert_allclose(theirs, [forward(film) for film in films], atol=2e-4)

@@ -8,7 +8,7 @@ from flax.traverse_util import flatten_dict
 
 from jcxr import InputError
 from jcxr.imaging.structures import Structures
-from jcxr.model_files.serialization import read_model
+from jcxr.model_files.reading import read_model
 from jcxr.models.encoders import ENCODERS, imagenet
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network
@@ -42,12 +42,16 @@ def test_features_equal_pytorchs(name):
         np.testing.assert_allclose(sketch(np.asarray(level[0])), theirs, atol=2e-4)
 
 
-def test_training_starts_from_the_weights_in_a_folder(phantoms, tmp_path, jcxr_cli):
+def test_training_starts_from_the_weights_in_a_folder(phantoms, tmp_path, jcxr_cli, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("jcxr.training.trainer.Trainer.compile", lambda *_: None)
+    monkeypatch.setattr("jcxr.training.loop.train", stop)
     (tmp_path / "resnet18.safetensors").symlink_to(weights("resnet18"))
-    still = "--config.train.steps=1", "--config.optimiser.learning_rate=0"
-    flags = *FLAGS, *still, f"--config.encoder_weights={tmp_path}", f"--data={phantoms}"
-    assert jcxr_cli("train", *flags, f"--workdir={tmp_path}/run").status == 0
-    ours = flatten_dict(read_model(tmp_path / "run").variables)
+    flags = *FLAGS, f"--config.encoder_weights={tmp_path}", f"--data={phantoms}"
+    assert jcxr_cli("train", *flags, f"--workdir={tmp_path}/run").status == 130
+    ours = flatten_dict(read_model(tmp_path / "run/checkpoints/untrained.safetensors").variables)
     theirs = safetensors.numpy.load_file(weights("resnet18"))["layer3.1.conv2.weight"]
     kernel = ours["params", "encoder", "layer3.1.conv2", "kernel"]
     np.testing.assert_array_equal(kernel.transpose(3, 2, 0, 1), theirs)

@@ -3,7 +3,6 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from jcxr.imaging.structures import Structures
-from jcxr.models.decoders.nested import cell_means
 from jcxr.models.network import Network
 
 
@@ -29,12 +28,7 @@ def test_gates_and_pooling_are_added_and_fine_levels_can_be_left_out():
     assert layers["up_16_0_below/kernel"][2] == 512 + 4 * 128
 
 
-def test_cells_are_those_of_adaptive_average_pooling():
-    np.testing.assert_allclose(cell_means(8, 3) @ np.arange(8), [1, 3.5, 6])
-    np.testing.assert_allclose(cell_means(2, 6) @ np.arange(2), [0, 0, 0, 1, 1, 1])
-
-
 def test_the_bone_network_has_16_blocks_of_64_filters():
-    found = Network("resnet_bs", {}, Structures(("x",)), "image").shapes(16)["params"]
+    found = Network("resnet_bs", {}, Structures(()), "image").shapes(16)["params"]
     leaves = jax.tree.leaves(found, is_leaf=lambda x: isinstance(x, tuple))
     assert sum(map(np.prod, leaves)) == 33 * (9 * 64 * 64 + 64) + (9 * 64 + 64) + (9 * 64 + 1)

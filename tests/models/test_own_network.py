@@ -14,7 +14,8 @@ from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
 from jcxr.inference.network_segmenter import forward
-from jcxr.model_files.contents import PredictOptions, TrainedNetwork
+from jcxr.inference.options import PredictOptions
+from jcxr.model_files.contents import TrainedNetwork
 from jcxr.model_files.onnx.export import to_onnx
 from jcxr.models import catalogue
 from jcxr.models.network import Network
@@ -73,7 +74,35 @@ def test_it_cannot_take_the_name_of_one_of_ours(tmp_path):
         jcxr.add_network(shutil.copy(EXAMPLES / "small_unet.py", tmp_path / "compact.py"))
 
 
-def test_flaxs_usual_layers_export():
+@pytest.mark.parametrize("wrong", [None, nn.Dense, nn.Dense(1), 3, b"net.py", ["net.py"]])
+def test_anything_but_a_path_is_refused_with_the_fix(wrong):
+    with pytest.raises(jcxr.InputError, match=r"sets NETWORK .* pass that file's path"):
+        jcxr.add_network(wrong)
+
+
+def test_source_code_in_place_of_a_path_is_refused():
+    with pytest.raises(jcxr.InputError, match="no network file"):
+        jcxr.add_network((EXAMPLES / "small_unet.py").read_text())
+
+
+def test_its_source_file_is_absolute_and_adds_it_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    name = jcxr.add_network("../examples/small_unet.py")
+    module = catalogue.find(name)
+    assert catalogue.source_file(name) == (EXAMPLES / "small_unet.py").resolve()
+    assert catalogue.source_file("compact") is None
+
+    copy = shutil.copy(EXAMPLES / "small_unet.py", tmp_path)
+    jcxr.add_network(copy)
+    assert catalogue.source_file(name) == Path(copy).resolve()
+    assert catalogue.find(name) is module
+
+    (tmp_path / "latest.py").symlink_to(copy)
+    jcxr.add_network(tmp_path / "latest.py")
+    assert jcxr.add_network(catalogue.source_file("latest")) == "latest"
+
+
+def test_flaxs_usual_layers_export(monkeypatch):
     class Usual(nn.Module):
         outputs: int
         layers: object
@@ -91,7 +120,7 @@ def test_flaxs_usual_layers_export():
             ways += [x.repeat(2, 1).repeat(2, 2)]
             return nn.Dense(self.outputs)(nn.silu(sum(ways))) / 8
 
-    catalogue._added["usual"] = Usual, "0"
+    monkeypatch.setattr(catalogue, "find", lambda _: Usual)
     network = Network("usual", {}, Structures(("heart",)), "sigmoid")
     variables = jax.device_get(network.initial_variables(0, 16))
     model = TrainedNetwork(
@@ -100,4 +129,5 @@ def test_flaxs_usual_layers_export():
     films = np.random.default_rng(0).random((3, 1, 16, 16), np.float32)
     (theirs,) = onnxruntime.InferenceSession(to_onnx(model)).run(None, {"image": films})
     assert theirs.std() > 0.01
-    np.testing.assert_allclose(theirs, forward(model, variables, films[:, 0]), atol=1e-5)
+    ours = forward(model.network, model.options, variables, films[:, 0])
+    np.testing.assert_allclose(theirs, ours, atol=1e-5)

@@ -10,6 +10,7 @@ from jcxr.imaging.structures import Structures
 from jcxr.models import pose
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network
+from jcxr.ops.resampling import resize_antialiased
 from tests.support import box, chest_batch
 
 OPTIONS = {"encoder": "plain", "decoder": "unet", "width": 4}
@@ -22,9 +23,9 @@ def template():
 
 
 def moved(planes, right, down, degrees):
-    """Planes (N, H, W), turned clockwise and then shifted."""
-    turned = ndimage.rotate(planes, -degrees, (1, 2), reshape=False, order=1)
-    return ndimage.shift(turned, (0, down, right), order=1)
+    """Rotates `planes` (N, H, W) clockwise, and then shifts them."""
+    rotated = ndimage.rotate(planes, -degrees, (1, 2), reshape=False, order=1)
+    return ndimage.shift(rotated, (0, down, right), order=1)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_the_template_aligns_films_by_their_masks_and_skips_what_is_unlabelled()
     masks = np.array([[square(40), square(0)], [square(56), square(0)], [square(90)] * 2])
     labelled = np.array([[True, False], [True, False], [False, False]])
     template = pose.learn_template([Batch(masks[:, 0, ..., None] / 255, masks, labelled)])
-    expected = pose.resample(square(48)[None, ..., None] / 255, (32, 32))[0, ..., 0]
+    expected = resize_antialiased(square(48)[None, ..., None] / 255, (32, 32))[0, ..., 0]
     upright = list(pose.DEGREES).index(0)
     np.testing.assert_allclose(template.mask[..., upright], expected, atol=1e-5)
     np.testing.assert_allclose(template.greys[..., upright], expected, atol=0.1)

@@ -77,7 +77,7 @@ def test_parameter_totals():
 
 
 def by_the_equations(variables, image, without=None):
-    """The network written out from equations 1 and 2, less the residual path named `without`."""
+    """Applies equations 1 and 2 as written, less the residual path numbered `without`."""
     params, stats, paths = variables["params"], variables["batch_stats"], []
 
     def conv(x, block, name):

@@ -11,9 +11,9 @@ from jcxr.ops.taps import Spacing
 from jcxr.runtime import parallel
 
 
-def value_and_gradients(function, x, kernel, g):
+def value_and_gradients(function, x, kernel, grad_output):
     y, backward = jax.vjp(function, x, kernel)
-    return y, *backward(g)
+    return y, *backward(grad_output)
 
 
 def assert_same(ours, theirs, *arrays):
@@ -49,7 +49,7 @@ def test_tuned_equals_plain_autodiff(shape, size, features):
     [
         ((2, 67, 130, 3), 7, 16, 2, 1),
         ((2, 33, 32, 16), 3, 24, 2, 1),
-        ((2, 9, 8, 16), 3, 128, 2, 1),  # One product.
+        ((2, 9, 8, 16), 3, 128, 2, 1),  # im2col.
         ((2, 9, 8, 16), 1, 8, 2, 1),
         ((1, 67, 64, 32), 3, 8, 1, 3),
         ((1, 35, 33, 96), 3, 96, 1, 4),  # A mosaic, with sides that the dilation does not divide.
@@ -91,6 +91,19 @@ def test_gradients_have_the_same_bits_however_processes_divide_the_devices(monke
 
     for a, b in zip(in_a_process_of(1), in_a_process_of(2), strict=True):
         np.testing.assert_array_equal(a, b)
+
+
+@pytest.mark.parametrize("spacing", [Spacing(stride=2), Spacing(dilation=2)])
+def test_a_grey_image_is_convolved_as_its_standardised_rgb_copy(spacing):
+    rng = np.random.default_rng(0)
+    grey = rng.random((2, 13, 10, 1), np.float32)
+    kernel = rng.standard_normal((7, 7, 3, 4), np.float32)
+    mean, std = rng.random((2, 3), np.float32) + 0.2
+    ours = convolution.convolve_grey_as_rgb(
+        grey, kernel, spacing, mean=mean, std=std, dtype=np.float32, train=False
+    )
+    expected = convolution.plain((grey - mean) / std, kernel, spacing)
+    np.testing.assert_allclose(ours, expected, atol=1e-4)
 
 
 def test_tuned_equals_scipy():

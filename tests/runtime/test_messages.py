@@ -7,7 +7,7 @@ import pytest
 from jcxr.data.case import Case
 from jcxr.runtime import cluster
 from jcxr.runtime.cluster.messages import decode, encode
-from jcxr.training.logs import Log
+from jcxr.training.logs import MetricsLog
 
 
 def test_records_and_arrays_arrive_whole():
@@ -17,7 +17,7 @@ def test_records_and_arrays_arrive_whole():
     assert found[3].tolist() == [[0, 1], [1, 0]]
 
 
-@pytest.mark.parametrize("code", [os.getcwd, eval, np.load, Log, encode])
+@pytest.mark.parametrize("code", [os.getcwd, eval, np.load, MetricsLog, encode])
 def test_a_message_cannot_name_code(code):
     with pytest.raises(pickle.UnpicklingError, match="is not data"):
         decode(encode(code))

@@ -1,4 +1,4 @@
-"""Real processes on loopback, through launch/local.sh."""
+"""Tests real processes on loopback, started by launch/local.sh."""
 
 import os
 import shutil
@@ -13,23 +13,27 @@ import pytest
 from safetensors.numpy import load_file
 
 from jcxr.errors import InputError
-from jcxr.runtime.cluster.team import Team
+from jcxr.runtime.cluster import jax_internals
+from jcxr.runtime.cluster.process_group import ProcessGroup
 from jcxr.training.logs import read_log
 from tests.support import TINY, rows_of, until
 
 SCRIPT = Path(__file__).parents[2] / "launch/local.sh"
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc"),
+    pytest.mark.usefixtures("on_cpu"),
+]
 
 
 @pytest.fixture
 def launch():
     started = []
 
-    def call(count, devices, *words):
+    def call(count, devices, *arguments):
         variables = os.environ | {"PYTHON": sys.executable, "JAX_NUM_CPU_DEVICES": str(devices)}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        command = [SCRIPT, str(count), *map(str, words)]
+        command = [SCRIPT, str(count), *map(str, arguments)]
         started.append(subprocess.Popen(command, env=variables, process_group=0, **pipes))
         return started[-1]
 
@@ -40,10 +44,10 @@ def launch():
 
 
 def finish(launcher, status):
-    said = launcher.communicate(timeout=300)[0]
-    assert launcher.returncode == status, said
-    assert "Traceback" not in said
-    return said
+    output = launcher.communicate(timeout=300)[0]
+    assert launcher.returncode == status, output
+    assert "Traceback" not in output
+    return output
 
 
 def process_of(launcher, index):
@@ -61,11 +65,17 @@ def listening_addresses(pid):
 def test_two_processes_of_two_devices_equal_one_process_on_a_batch_of_17(
     launch, phantoms, tmp_path, jcxr_cli
 ):
-    words = [*TINY, "--config.train.batch_size=17", "--config.train.steps=6", "--data", phantoms]
+    arguments = [
+        *TINY,
+        "--config.train.batch_size=17",
+        "--config.train.steps=6",
+        "--data",
+        phantoms,
+    ]
     one, two = tmp_path / "one", tmp_path / "two of them"
-    assert jcxr_cli("train", *words, "--workdir", one).status == 0
-    said = finish(launch(2, 2, *words, "--workdir", two), 0)
-    assert ("4 x cpu in 2 processes" in said, said.count("Report:")) == (True, 1)
+    assert jcxr_cli("train", *arguments, "--workdir", one).status == 0
+    output = finish(launch(2, 2, *arguments, "--workdir", two), 0)
+    assert ("4 x cpu in 2 processes" in output, output.count("Report:")) == (True, 1)
     ours, theirs = (load_file(folder / "model.safetensors") for folder in (one, two))
     for name in ours:
         np.testing.assert_allclose(theirs[name], ours[name], rtol=0, atol=1e-5)
@@ -77,22 +87,22 @@ def test_two_processes_of_two_devices_equal_one_process_on_a_batch_of_17(
 def test_after_a_sigterm_a_kill_and_a_move_to_one_process_the_weights_are_an_unbroken_runs(
     launch, run, phantoms, tmp_path, jcxr_cli
 ):
-    words = [*TINY, "--data", phantoms, "--workdir", tmp_path, "--config.train.log_every=1"]
-    launcher = launch(2, 1, *words)
+    arguments = [*TINY, "--data", phantoms, "--workdir", tmp_path, "--config.train.log_every=1"]
+    launcher = launch(2, 1, *arguments)
     until(lambda: read_log(tmp_path))
     loopback = {"0100007F", "0000000000000000FFFF00000100007F"}
     for index in range(2):
         assert set() < listening_addresses(process_of(launcher, index)) <= loopback
     os.kill(process_of(launcher, 1), signal.SIGTERM)
-    said, saved = finish(launcher, 143), read_log(tmp_path)[-1]["step"]
-    assert said.count(f"Stopped and saved at step {saved}.") == 1
+    output, saved = finish(launcher, 143), read_log(tmp_path)[-1]["step"]
+    assert output.count(f"Stopped and saved at step {saved}.") == 1
 
-    launcher = launch(2, 1, *words)
+    launcher = launch(2, 1, *arguments)
     until(lambda: read_log(tmp_path)[-1]["step"] > saved + 5)
     os.kill(process_of(launcher, 1), signal.SIGKILL)
     assert "lost contact" in finish(launcher, 1)
 
-    assert "Resuming from step" in jcxr_cli("train", *words).err
+    assert "Resuming from step" in jcxr_cli("train", *arguments).err
     assert (tmp_path / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
 
 
@@ -100,23 +110,25 @@ def test_faults_that_any_process_finds_are_told_once(launch, phantoms, tmp_path)
     data = shutil.copytree(phantoms, tmp_path / "data")
     for name in ("synthetic_0000.png", "synthetic_0001.png"):
         (data / "images" / name).write_bytes(b"")
-    said = finish(launch(2, 1, *TINY, "--data", data, "--workdir", tmp_path / "run"), 2)
-    assert [said.count(text) for text in ("jcxr:", "0000.png", "0001.png")] == [1, 1, 1]
+    output = finish(launch(2, 1, *TINY, "--data", data, "--workdir", tmp_path / "run"), 2)
+    assert [output.count(text) for text in ("jcxr:", "0000.png", "0001.png")] == [1, 1, 1]
 
 
 @pytest.mark.parametrize(
-    ("command", "address", "count", "words"),
+    ("command", "address", "count", "message"),
     [
         ("evaluate", "127.0.0.1", "2", "Set them to HOST:PORT"),
         ("evaluate", "127.0.0.1:9", "1", "Set them to HOST:PORT"),
         ("study", "127.0.0.1:9", "2", "runs in one process"),
     ],
 )
-def test_a_wrong_environment_is_a_wrong_call(command, address, count, words, jcxr_cli, monkeypatch):
+def test_a_wrong_environment_is_a_wrong_call(
+    command, address, count, message, jcxr_cli, monkeypatch
+):
     for name, value in (("COORDINATOR", address), ("PROCESSES", count), ("PROCESS", "1")):
         monkeypatch.setenv(f"JCXR_{name}", value)
     result = jcxr_cli(command, "--data=data", "--out=out")
-    assert (result.status, words in result.err) == (2, True)
+    assert (result.status, message in result.err) == (2, True)
 
 
 @pytest.fixture
@@ -126,7 +138,7 @@ def joins(monkeypatch):
     for name, value in (("COORDINATOR", "127.0.0.1:9"), ("PROCESSES", "2"), ("PROCESS", "1")):
         monkeypatch.setenv(f"JCXR_{name}", value)
     monkeypatch.setattr(jax.distributed, "initialize", lambda **options: calls.append(options))
-    monkeypatch.setattr(Team, "_keep_arrays_on", lambda *_: None)
+    monkeypatch.setattr(jax_internals, "bind_cpu_collectives", lambda *_: None)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     return calls
 
@@ -134,7 +146,7 @@ def joins(monkeypatch):
 @pytest.mark.parametrize(("given", "seconds"), [("", 300), ("3600", 3600)])
 def test_the_environment_sets_how_long_to_wait_for_the_others(given, seconds, joins, monkeypatch):
     monkeypatch.setenv("JCXR_JOIN_SECONDS", given)
-    Team.from_environment()
+    ProcessGroup.from_environment()
     assert [options["initialization_timeout"] for options in joins] == [seconds]
 
 
@@ -142,5 +154,5 @@ def test_the_environment_sets_how_long_to_wait_for_the_others(given, seconds, jo
 def test_a_wait_that_jax_would_not_keep_is_refused(given, joins, monkeypatch):
     monkeypatch.setenv("JCXR_JOIN_SECONDS", given)
     with pytest.raises(InputError, match=r"JCXR_JOIN_SECONDS.*from 1 to 3600"):
-        Team.from_environment()
+        ProcessGroup.from_environment()
     assert not joins

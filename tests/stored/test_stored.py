@@ -3,6 +3,7 @@
 The figures are those that the version which wrote them gave.
 """
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -12,18 +13,15 @@ import pytest
 
 import jcxr
 from jcxr.io import formats
-from jcxr.model_files.serialization import read_model, to_bytes
-from tests.support import box, rows_of, save, summary_of
+from jcxr.model_files.reading import read_model
+from tests.support import QUICK, box, rows_of, save, summary_of
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 STORED = Path(__file__).parent
 DATA = STORED / "dataset-1"
-MODEL_FILES = [f"model-{version}.safetensors" for version in (1, 2, 3, 4, "4-bones")]
-SMALL = [
-    "--config=compact:quick",
-    *(f"--config.model.{x}" for x in ("width=8", "levels=2", "blocks=1", "fold=2")),
-    "--config.data.size=32",
-    "--config.train.batch_size=2",
-]
+MODEL_FILES = [f"model-{version}.safetensors" for version in (1, 2, 3, 4, "4-bones", 6)]
+SMALL = QUICK[:-1]  # Without its --structures.
 
 
 def dice(folder):
@@ -39,7 +37,7 @@ def test_every_present_format_has_a_sample():
         ("results", formats.RESULTS),
     ):
         assert kind.read(STORED / f"{name}-{kind.version}")["format"] == kind.version
-    about = (STORED / "run-2/model.safetensors").read_bytes()
+    about = (STORED / f"model-{formats.MODEL_FILE}.safetensors").read_bytes()
     assert rb"\"format\": %d" % formats.MODEL_FILE in about
 
 
@@ -61,7 +59,7 @@ def test_a_model_scores_as_it_did(model, expected, tmp_path, jcxr_cli):
 
 @pytest.mark.parametrize("name", [*MODEL_FILES, "ensemble-1"])
 def test_a_model_predicts_as_it_did(name):
-    """`predictions.npz` has what the release that wrote format 4 found in `with-lesion.png`."""
+    """`predictions.npz` has what a release of that format, or of 4, found in `with-lesion.png`."""
     result = jcxr.load(STORED / name).predict(jcxr.read(STORED / "with-lesion.png"))
     if "bones" in name:
         found = {"suppressed": result.suppressed}
@@ -76,13 +74,34 @@ def test_a_model_predicts_as_it_did(name):
         np.testing.assert_allclose(np.float32(found[key]), np.float32(array), atol=2e-3)
 
 
-@pytest.mark.parametrize("name", ["run-1", "ensemble-1", "run-2", "ensemble-2"])
-def test_a_model_keeps_its_bytes_and_so_its_digest(name):
-    assert to_bytes(read_model(STORED / name)) == (STORED / name / "model.safetensors").read_bytes()
+@pytest.mark.parametrize("name", [*MODEL_FILES, "run-2/model.safetensors"])
+def test_a_model_is_exported_in_the_newest_format_and_loses_nothing(name, tmp_path, jcxr_cli):
+    new = tmp_path / "new.safetensors"
+    assert jcxr_cli("export", STORED / name, new).status == 0
+    assert rb"\"format\": %d" % formats.MODEL_FILE in new.read_bytes()
+    np.testing.assert_equal(
+        *(dataclasses.asdict(read_model(path)) for path in (STORED / name, new))
+    )
+    old = shutil.copy(STORED / name, tmp_path / "old.safetensors")
+    assert jcxr_cli("export", STORED / name, old).status == 0
+    assert Path(old).read_bytes() == (STORED / name).read_bytes()
+
+
+@pytest.mark.parametrize(("name", "step"), [("run-1", 400), ("run-1-tuned", 20)])
+def test_an_older_checkpoint_scores_as_the_model_of_a_few_steps_later(name, step):
+    ours, later = (
+        jcxr.evaluate(STORED / name, DATA, checkpoint=each).rows for each in (step, None)
+    )
+    assert [row["dice"] for row in ours] == pytest.approx([row["dice"] for row in later], abs=0.02)
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("run-1", [0.9560, 0.9105]), ("run-2", [0.9572, 0.9125])]
+    ("name", "expected"),
+    [
+        ("run-1", [0.9560, 0.9105]),
+        ("run-2", [0.9572, 0.9125]),
+        ("run-2-checkpoint-2", [0.9573, 0.9136]),
+    ],
 )
 def test_a_stopped_run_resumes_with_its_split_and_ends_as_it_did(
     name, expected, tmp_path, jcxr_cli

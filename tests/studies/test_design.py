@@ -5,7 +5,7 @@ import pytest
 
 from jcxr import InputError
 from jcxr.data.case import Case, SplitRule
-from jcxr.data.survey import Fingerprint
+from jcxr.data.fingerprints import Fingerprint
 from jcxr.io.film import Film
 from jcxr.studies.design import Design, arms, divisions
 from jcxr.studies.disturbances import Disturbance
@@ -45,7 +45,7 @@ def test_one_at_a_time_leaves_every_other_key_at_its_first_value():
 
 
 def cases_of(count, **facts):
-    """Two films for each patient. The last is a copy of the first, under another patient."""
+    """Makes two films for each patient. The last is a copy of the first, under another patient."""
     thumbnails = np.random.default_rng(0).random((count, 256))
     thumbnails[-1] = thumbnails[0]
     cases = [Case(f"c{i}", "set", "", {}, f"p{i // 2}", **facts) for i in range(count)]
@@ -90,7 +90,7 @@ def test_a_shift_has_its_length_and_takes_the_masks_along():
 
 def test_a_move_leaves_a_pale_films_range_as_it_is():
     pale = np.float32(0.5 + 0.1 * box(20, 80, 20, 180, (100, 200)))
-    pale[1, 1] = 0  # As a burnt-in mark is.
+    pale[1, 1] = 0  # A burnt-in marker is black.
     assert np.percentile(disturb("shift=0.2", pixels=pale)[0], [1, 99]) == pytest.approx([0.5, 0.6])
 
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from jcxr.data.phantoms.dataset import write_phantoms
-from jcxr.model_files.serialization import read_model
-from tests.support import TINY, rows_of, summary_of
+from jcxr.model_files.reading import read_model
+from tests.support import QUICK, rows_of, summary_of
 
-SHORT = [*TINY, "--config.train.steps=30", "--config.train.validation_films=0"]
+SHORT = [*QUICK, "--config.train.steps=120", "--config.train.validation_films=0"]
 
 
 def row(table, **cells):
@@ -36,8 +36,8 @@ def test_a_cross_validated_sweep_by_index_and_then_resumed(phantoms, tmp_path, j
     films = [r for r in rows_of(tmp_path / "scores.csv") if r["structure"] == "heart"]
     assert all(splits(runs[int(r["fold"]) - 1])[r["id"]] == "test" for r in films)
     a, b = np.reshape([float(r["dice"]) for r in films], (2, 20))
-    second = row(rows_of(tmp_path / "table.csv"), arm="xraynet seed=1", structure="heart")
-    assert (second["n"], second["against"]) == ("20", "xraynet seed=0")
+    second = row(rows_of(tmp_path / "table.csv"), arm="compact:quick seed=1", structure="heart")
+    assert (second["n"], second["against"]) == ("20", "compact:quick seed=0")
     assert float(second["difference"]) == pytest.approx((b - a).mean(), abs=1e-5)
     folds = [summary_of(run)["structures"]["heart"]["dice"]["mean"] for run in runs[2:]]
     assert float(second["fold_std"]) == pytest.approx(np.std(folds, ddof=1), abs=1e-5)
@@ -99,7 +99,7 @@ def test_a_corrected_mask_gives_new_scores_and_a_table_that_was_edited_stays(
     phantoms, tmp_path, jcxr_cli
 ):
     data, table = shutil.copytree(phantoms, tmp_path / "data"), tmp_path / "out/table.csv"
-    call = "study", *SHORT, "--config.train.steps=2", "--data", data, "--out", table.parent
+    call = "study", *SHORT, "--data", data, "--out", table.parent
     assert jcxr_cli(*call).status == 0
     before = table.read_text()
     name = next(row["id"] for row in rows_of(data / "cases.csv") if row["split"] == "test")
@@ -111,15 +111,17 @@ def test_a_corrected_mask_gives_new_scores_and_a_table_that_was_edited_stays(
 
 
 def test_a_member_that_fails_leaves_the_rest(phantoms, tmp_path, jcxr_cli):
-    flags = [flag for flag in SHORT if "learning_rate" not in flag]
     sweep = "--vary=optimiser.learning_rate=1e30,0.02"
-    result = jcxr_cli("study", *flags, sweep, "--data", phantoms, "--out", tmp_path)
-    assert (result.status, "Member 0 (xraynet optimiser.learning_rate=1e30)" in result.err) == (
+    result = jcxr_cli("study", *SHORT, sweep, "--data", phantoms, "--out", tmp_path)
+    assert (
+        result.status,
+        "Member 0 (compact:quick optimiser.learning_rate=1e30)" in result.err,
+    ) == (
         1,
         True,
     )
     arms = {r["arm"] for r in rows_of(tmp_path / "table.csv")}
-    assert arms == {"xraynet optimiser.learning_rate=0.02"}
+    assert arms == {"compact:quick optimiser.learning_rate=0.02"}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""With no accelerator at hand, every shipped step is still lowered for both kinds."""
+"""Lowers every shipped config's step for CUDA and TPU, which needs no accelerator."""
 
 import runpy
 
@@ -7,9 +7,11 @@ import pytest
 
 from jcxr import config as configs
 from jcxr.config.files import shipped
-from jcxr.imaging.structures import TARGET, Structures
+from jcxr.imaging.structures import Structures
 from jcxr.workflows.train import recipe
 from tests.support import chest_batch
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 SPECS = [
     (name, preset)
@@ -22,11 +24,11 @@ SPECS = [
 def test_the_step_lowers_for_cuda_and_tpu(name, preset):
     config = configs.load(name, preset)
     config.train.precision = "bfloat16"
-    names = (TARGET,) if name == "bone_suppression" else ("lungs", "heart")
+    names = () if name == "bone_suppression" else ("lungs", "heart")
     network = recipe.make_network(config, Structures(names))
-    trainer = recipe.make_trainer(config, network, jax.devices(), [chest_batch(32)])
-    state = trainer.start(network.abstract_variables(config.data.size))
-    arguments = trainer.arguments(state, recipe.blank_batch(config, network, trainer.rows))
+    trainer = recipe.make_trainer(config, network, jax.devices("cpu"), [chest_batch(32)])
+    state = trainer.initial_state(network.abstract_variables(config.data.size))
+    arguments = trainer.tracing_arguments(state, recipe.blank_batch(config, network, trainer.rows))
     export = jax.export.export(jax.jit(trainer.mapped_step), platforms=("cuda", "tpu"))
     exported = export(*arguments)
     program = exported.mlir_module()

@@ -12,10 +12,10 @@ from jcxr.training.task import LOSSES, make_task
 P = np.float32([[0.8, 0.4], [0.1, 0.3]])[:, None, None]
 LOGITS = np.log(np.concatenate([P, 1 - P], 1))
 TRUTH = np.float32([[1, 0], [0, 0]])[:, None, None]
-HIT, MISSED, FALSE = 0.8 / 4, 0.2 / 4, 0.8 / 4
-DICE = 1 - HIT / (HIT + (MISSED + FALSE) / 2)
-IOU = 1 - HIT / (HIT + MISSED + FALSE)
-FOCAL = (1 - HIT / (HIT + 0.7 * MISSED + 0.3 * FALSE)) ** 0.75
+TP, FN, FP = 0.8 / 4, 0.2 / 4, 0.8 / 4
+DICE = 1 - TP / (TP + (FN + FP) / 2)
+IOU = 1 - TP / (TP + FN + FP)
+FOCAL = (1 - TP / (TP + 0.7 * FN + 0.3 * FP)) ** 0.75
 ENTROPY = -np.log([0.8, 0.6, 0.9, 0.7]).mean()
 
 
@@ -42,8 +42,10 @@ def test_values_by_hand(name, expected):
 
 @pytest.mark.parametrize("name", ["focal_tversky", "dice_focal_tversky", "iou_focal_tversky"])
 def test_a_batch_without_lesions_does_not_teach_these_to_mark_nothing(name):
-    slopes = jax.grad(lambda logits: loss(name, logits, 0 * TRUTH, np.ones((2, 1), bool)))(LOGITS)
-    assert np.abs(slopes).max() < 1e-6
+    gradients = jax.grad(lambda logits: loss(name, logits, 0 * TRUTH, np.ones((2, 1), bool)))(
+        LOGITS
+    )
+    assert np.abs(gradients).max() < 1e-6
 
 
 def test_an_unlabelled_film_adds_nothing():

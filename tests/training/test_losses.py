@@ -6,15 +6,18 @@ import numpy as np
 import optax
 import pytest
 
+from jcxr.data.batch import Batch
 from jcxr.imaging.structures import Structures
+from jcxr.models.network import IMAGE, Network
 from jcxr.training import losses
+from jcxr.training.task import make_task
 
 STRUCTURES = Structures(("left_lung", "right_lung", "heart"))
 SIDES, UNION = np.array([[True, True, True, False]]), np.array([[False, False, False, True]])
 
 
 def row(*channels):
-    """One film, one pixel high."""
+    """Returns a batch of one film that is one pixel high."""
     return np.array(channels, np.float32)[None, :, None]
 
 
@@ -79,7 +82,7 @@ def test_median_frequency_weights_by_hand():
     assert weights.tolist() == pytest.approx([1, 0.3 / 0.1, 0.3 / 0.65])
 
 
-def test_cross_entropy_and_its_slope_are_optaxs_even_at_zero():
+def test_cross_entropy_and_its_gradient_are_optaxs_even_at_zero():
     logits, targets = np.float32([-90, -3, 0, 0, 0.5, 90]), np.float32([1, 0, 0, 0.3, 1, 0])
     ours, theirs = (
         jax.vmap(jax.value_and_grad(function))(logits, targets)
@@ -105,3 +108,14 @@ def test_the_cross_entropys_own_gradient_is_optaxs():
         for f in (losses.cross_entropy, optax.sigmoid_binary_cross_entropy)
     )
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_absolute_error_by_hand():
+    assert losses.absolute_error(row([0.5, 0.25]), row([1, 0])).tolist() == [0.375]
+
+
+def test_restoration_compares_the_output_with_the_target():
+    task = make_task(Network("", {}, Structures(()), IMAGE), "absolute_error", ())
+    target = np.uint8([255, 0]).reshape(2, 1, 1, 1)
+    batch = Batch(None, None, None, target=target)
+    assert task.loss(np.full((2, 1, 1, 1), 0.25, np.float32), batch).tolist() == [0.75, 0.25]

@@ -74,5 +74,10 @@ def test_warmup_cosine_is_optaxs(steps):
 
 
 def test_trapezoid():
-    shares = [SCHEDULES["trapezoid"](step, 100) for step in (0, 2, 30, 65, 99)]
-    assert shares == pytest.approx([1 / 3, 1, 1, 0.5, 1 / 70])
+    fractions = [SCHEDULES["trapezoid"](step, 100) for step in (0, 2, 30, 65, 99)]
+    assert fractions == pytest.approx([1 / 3, 1, 1, 0.5, 1 / 70])
+
+
+def test_adam_keeps_only_its_moments_and_their_count():
+    adam = optimisers.adam(epsilon=1e-6, weight_decay=0.5, clip_norm=6)
+    assert len(jax.tree.leaves(adam.init({"bias": jnp.ones(2)}))) == 3

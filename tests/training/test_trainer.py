@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,11 +11,35 @@ from jcxr.data.batch import Batch
 from jcxr.imaging.structures import Structures
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network
+from jcxr.ops.platforms import compiler_options, compute_dtype
+from jcxr.ops.pooling import max_pool, max_unpool
 from jcxr.training import data_parallel, task
 from jcxr.training.trainer import Trainer
 from tests.support import box
 
-NETWORK = Network("xraynet", {"width": 4}, Structures(("lungs", "heart")), "sigmoid")
+pytestmark = pytest.mark.usefixtures("on_cpu")
+
+
+class Small(nn.Module):
+    """Has what the devices must agree on, batch norm and pooling, and compiles in a moment."""
+
+    outputs: int
+    layers: Layers
+
+    @nn.compact
+    def __call__(self, films):
+        x = nn.relu(self.layers.normed(films, 4, name="first"))
+        pooled, indices = max_pool(x)
+        y = nn.relu(self.layers.normed(pooled, 4, name="second"))
+        return self.layers.conv(self.outputs, name="head")(x + max_unpool(y, indices, x.shape[1:3]))
+
+
+class SmallNetwork(Network):
+    def module(self, layers):
+        return Small(len(self.outputs), layers)
+
+
+NETWORK = SmallNetwork("small", {}, Structures(("lungs", "heart")), "sigmoid")
 TASK = task.make_task(NETWORK, "sigmoid_dice", [])
 
 
@@ -34,8 +61,10 @@ def batch():
 
 
 def trained(variables, batch, count, steps=1, task=TASK, **options):
-    trainer = Trainer(NETWORK, task, optax.sgd(1), jax.devices()[:count], batch_size=8, **options)
-    state = trainer.place(trainer.start(variables))
+    trainer = Trainer(
+        NETWORK, task, optax.sgd(1), jax.devices("cpu")[:count], batch_size=8, **options
+    )
+    state = trainer.replicate(trainer.initial_state(variables))
     for _ in range(steps):
         before = state
         state, metrics = trainer.step(state, batch, 0.1)
@@ -60,12 +89,12 @@ def test_one_device_equals_four_and_state_is_donated(variables, batch):
 
 
 def test_a_batch_that_the_devices_do_not_divide_gives_the_same_result(variables, batch):
-    one, three = (trained(variables, batch, count, steps=2, parts=2) for count in (1, 3))
+    one, three = (trained(variables, batch, count, steps=2, microbatches=2) for count in (1, 3))
     assert_close(one, three, 1e-5)
 
 
-def test_so_does_a_loss_that_pools_the_batch(variables, batch):
-    network = Network("xraynet", {"width": 4}, Structures(("lesion",)), "softmax")
+def test_a_loss_that_pools_the_batch_ignores_padding(variables, batch):
+    network = SmallNetwork("small", {}, Structures(("lesion",)), "softmax")
     pooling = task.make_task(network, "dice_focal_tversky", [])
     lesions = Batch(batch.image, batch.masks[:, :1], batch.labelled[:, :1])
     one, three = (trained(variables, lesions, count, task=pooling) for count in (1, 3))
@@ -74,10 +103,20 @@ def test_so_does_a_loss_that_pools_the_batch(variables, batch):
 
 def test_validation_counts_each_film_once_on_any_devices(variables, batch):
     trainers = [
-        Trainer(NETWORK, TASK, optax.sgd(1), jax.devices()[:n], batch_size=7) for n in (1, 3)
+        Trainer(NETWORK, TASK, optax.sgd(1), jax.devices("cpu")[:n], batch_size=7) for n in (1, 3)
     ]
     one, three = (t.validate(variables, [films(batch, 0, 7)]) for t in trainers)
     assert three == pytest.approx(one, rel=1e-5)
+
+
+def test_validation_skips_examples_that_are_not_valid(variables, batch):
+    def validated(examples):
+        devices = jax.devices("cpu")[:1]
+        trainer = Trainer(NETWORK, TASK, optax.sgd(1), devices, batch_size=len(examples.image))
+        return trainer.validate(variables, [examples])
+
+    padded = batch._replace(valid=np.arange(8) < 5)
+    assert validated(padded) == pytest.approx(validated(films(batch, 0, 5)), rel=1e-5)
 
 
 def test_validation_gives_the_error_of_the_ratio():
@@ -89,29 +128,23 @@ def test_validation_gives_the_error_of_the_ratio():
     np.testing.assert_allclose(found, [2 / 24, np.nan], rtol=1e-5)
 
 
-def test_accumulation_takes_the_mean_gradient_of_its_parts(variables, batch):
+def test_accumulation_takes_the_mean_gradient_of_its_microbatches(variables, batch):
     module = NETWORK.module(Layers(train=True))
 
     @jax.jit
     @jax.grad
-    def gradient(params, part):
+    def gradient(params, microbatch):
         logits, _ = module.apply(
-            {**variables, "params": params}, part.image, mutable=["batch_stats"]
+            {**variables, "params": params}, microbatch.image, mutable=["batch_stats"]
         )
-        return TASK.loss(logits, part).mean()
+        return TASK.loss(logits, microbatch).mean()
 
     halves = [gradient(variables["params"], films(batch, i, i + 4)) for i in (0, 4)]
     expected = jax.tree.map(lambda p, a, b: p - 0.1 * (a + b) / 2, variables["params"], *halves)
-    assert_close(trained(variables, batch, 2, parts=2)[0].params, expected, 1e-5)
+    assert_close(trained(variables, batch, 2, microbatches=2)[0].params, expected, 1e-5)
 
 
 def test_bfloat16_keeps_float32_state_and_nearly_the_same_loss(variables, batch):
-    assert data_parallel.compute_dtype("auto", "cpu") == jnp.float32
-    assert (
-        data_parallel.compute_dtype("auto", "gpu")
-        == data_parallel.compute_dtype("auto", "tpu")
-        == jnp.bfloat16
-    )
     state, metrics = trained(variables, batch, 1, precision="bfloat16")
     assert {leaf.dtype for leaf in jax.tree.leaves(state)} == {np.dtype("float32")}
     exact = trained(variables, batch, 1)[1]["loss"]
@@ -120,4 +153,22 @@ def test_bfloat16_keeps_float32_state_and_nearly_the_same_loss(variables, batch)
 
 @pytest.mark.parametrize(("size", "count"), [(8, 4), (6, 3), (17, 4), (5, 3), (1, 1)])
 def test_no_device_is_used_that_would_not_shorten_the_step(size, count):
-    assert len(data_parallel.choose(size)) == count
+    assert len(data_parallel.choose_devices(size)) == count
+
+
+@pytest.mark.parametrize(
+    ("platform", "dtype"), [("cpu", jnp.float32), ("gpu", jnp.bfloat16), ("tpu", jnp.bfloat16)]
+)
+def test_precision_and_compiler_options_follow_the_platform(platform, dtype):
+    device = SimpleNamespace(platform=platform)
+    assert compute_dtype("auto", device) == dtype
+    assert compute_dtype("float32", device) == jnp.float32
+    assert (compiler_options(device, pixels=1) is None) == (platform != "cpu")
+
+
+@pytest.mark.parametrize("default", ["name", "device"])
+def test_training_takes_the_platform_of_the_users_default_device(default, monkeypatch):
+    cpus = jax.devices("cpu")
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    with jax.default_device("cpu" if default == "name" else cpus[0]):
+        assert data_parallel.choose_devices(8) == cpus

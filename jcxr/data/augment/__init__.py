@@ -1,1 +1,1 @@
-"""Data augmentation. Its parameters are drawn on the host, and applied on the device."""
+"""Augments training examples: parameters are drawn on the host, and applied on the device."""

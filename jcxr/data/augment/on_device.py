@@ -1,51 +1,73 @@
-"""Random geometry and intensity: drawn on the host, and carried out on the training device."""
+"""Applies a random warp and change of intensity on the training device."""
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.scipy.ndimage import map_coordinates
+
+from jcxr.imaging.interpolation import align_corners_weights
 
 
 class AugmentParams(NamedTuple):
-    """What to do to one film. A grid has nodes evenly spread from its first pixel to its last.
+    """Holds the augmentation that the host has drawn for one example.
+
+    A grid has n by n nodes, evenly spaced from the image's first pixel to its last, and is
+    interpolated bilinearly between them. A grey level x becomes `x ** gamma * gain + offset`.
 
     Attributes:
-        sources: a grid (2, n, n) of the row and the column that each node is to show.
+        coordinates: a grid (2, n, n) of the source row and column that each node shows, in pixels.
         gamma: the exponent of the grey levels.
-        gain: their factor, after that.
-        shade: a grid (n, n) that is added to them.
-        noise: the deviation of Gaussian noise, and a seed for it; None for none.
+        gain: their factor.
+        offset: a grid (n, n) that is added to them.
+        noise: the standard deviation of Gaussian noise and an int32 seed, or None for no noise.
     """
 
-    sources: Any
+    coordinates: Any
     gamma: Any
     gain: Any
-    shade: Any
+    offset: Any
     noise: tuple[Any, Any] | None
 
 
-def apply(
-    changes: AugmentParams, image: jax.Array, masks: jax.Array, pictures: bool = False
-) -> tuple[jax.Array, jax.Array]:
-    """Warps `image` (S, S, 1) and `masks` (K, S, S) together. Past the film's edge is black.
+def apply_augmentation(
+    params: AugmentParams, image: jax.Array, masks: jax.Array, target: jax.Array | None = None
+) -> tuple[jax.Array, jax.Array, jax.Array | None]:
+    """Warps one example's arrays together, and changes the intensity of its image and target.
 
-    Masks that are `pictures`, from 0 to 255, have their grey levels changed too.
+    Whatever the warp takes from beyond the image's edge is black.
+
+    Args:
+        image: float32 (S, S, 1).
+        masks: (K, S, S).
+        target: (1, S, S) from 0 to 255, if the example has one. It gets the image's noise too.
+
+    Returns:
+        The image, the masks and the target, in float32 and with their shapes and scales unchanged.
     """
-    size, nodes = len(image), len(changes.shade)
-    places = np.linspace(0, nodes - 1, size)[:, None]
-    tents = np.maximum(1 - np.abs(places - np.arange(nodes)), 0).astype(np.float32)
-    grids = jnp.concatenate([changes.sources, changes.shade[None]])
-    rows, columns, shade = jnp.einsum("kij,yi,xj->kyx", grids, tents, tents, precision="highest")
-    planes = jnp.concatenate([image[None, ..., 0], masks])
-    planes = jax.vmap(lambda plane: map_coordinates(plane, [rows, columns], order=1))(planes)
-    if changes.noise is not None:
-        deviation, seed = changes.noise
-        shade += deviation * jax.random.normal(jax.random.key(seed), shade.shape)
+    grids = jnp.concatenate([params.coordinates, params.offset[None]])
+    rows, columns, offset = _upsample(grids, len(image))
+    if params.noise is not None:
+        std, seed = params.noise
+        offset += std * jax.random.normal(jax.random.key(seed), offset.shape)
 
-    def regrade(plane: jax.Array) -> jax.Array:
-        return jnp.exp(changes.gamma * jnp.log(plane)) * changes.gain + shade
+    def warp(plane: jax.Array) -> jax.Array:
+        return map_coordinates(plane, [rows, columns], order=1)
 
-    targets = 255 * regrade(planes[1:] / 255) if pictures else planes[1:]
-    return regrade(planes[0])[..., None], targets
+    def change_intensity(plane: jax.Array) -> jax.Array:
+        return jnp.exp(params.gamma * jnp.log(plane)) * params.gain + offset
+
+    planes = [image[None, ..., 0], masks]
+    if target is not None:
+        planes.append(target)
+    warped = jax.vmap(warp)(jnp.concatenate(planes))
+    masks = warped[1 : 1 + len(masks)]
+    if target is not None:
+        target = 255 * change_intensity(warped[-1:] / 255)
+    return change_intensity(warped[0])[..., None], masks, target
+
+
+def _upsample(grids: jax.Array, size: int) -> jax.Array:
+    """Interpolates grids (C, n, n) bilinearly to (C, size, size)."""
+    weights = align_corners_weights(grids.shape[-1], size)
+    return jnp.einsum("kij,yi,xj->kyx", grids, weights, weights, precision="highest")

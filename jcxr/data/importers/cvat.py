@@ -10,44 +10,63 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from jcxr.data.importers import regions
-from jcxr.data.importers.documents import check_annotated_size, locate, understanding
-from jcxr.data.importers.items import Annotation, Drawn, ImportRequest, Listing, Shape
-from jcxr.data.importers.labels import Labels
+from jcxr.data.importers.documents import (
+    check_annotated_size,
+    find_films,
+    find_only_document,
+    report_malformed,
+)
+from jcxr.data.importers.items import (
+    FilmAnnotation,
+    ImportListing,
+    ImportRequest,
+    LabelledMasks,
+    Shape,
+)
+from jcxr.data.importers.labels import LabelMapping
+from jcxr.data.importers.regions import RasterRegion
 from jcxr.errors import InputError
 from jcxr.io.film import MAX_PIXELS
 
-_KIND = "CVAT annotations"
+_FORMAT_NAME = "CVAT annotations"
 
 
-def cvat(request: ImportRequest) -> Listing:
-    """Lists the films of one task, job or project."""
-    path, films = locate(request, ".xml")
-    listing, labels = Listing(), Labels(request.labels)
+def cvat(request: ImportRequest) -> ImportListing:
+    """Lists the films of one CVAT task, job or project."""
+    path = find_only_document(request.source, ".xml")
+    films = find_films(request)
+    labels = LabelMapping(request.labels)
     images = _read_images(path)
-    used = {label for image in images for label in _labels_of(_shapes(image))}
+    used_labels: set[str] = set()
+    for image in images:
+        used_labels.update(_labels_of(_region_elements(image)))
+    listing = ImportListing()
 
-    def draw(name: str, image: Element, shape: Shape) -> Drawn:
-        with understanding(path, _KIND):
+    def draw(film_name: str, image: Element, shape: Shape) -> LabelledMasks:
+        with report_malformed(path, _FORMAT_NAME):
             check_annotated_size(image.get("height"), image.get("width"), shape)
-            shapes = sorted(_shapes(image), key=lambda each: int(each.get("z_order", 0)))
-            labelled = ((each.attrib["label"], _region(each, shape)) for each in shapes)
-            return regions.combine(name, labelled, labels, listing.notes, layered=True)
+            elements = sorted(_region_elements(image), key=_z_order)
+            labelled = ((each.attrib["label"], _rasterise(each, shape)) for each in elements)
+            return regions.merge_by_label(film_name, labelled, labels, listing.notes, layered=True)
 
     annotations = []
     for image in images:
-        name, subset = image.get("name", ""), image.get("subset")
-        if subset and os.path.isdir(films.folder / subset):  # A project's films lie by subset.
-            name = f"{subset}/{name}"
+        film_name = image.get("name", "")
+        subset = image.get("subset")
+        if subset and os.path.isdir(films.folder / subset):  # A project has a folder per subset.
+            film_name = f"{subset}/{film_name}"
         tags = _labels_of(image.findall("tag"))
-        checked = labels.looked_for(used, _labels_of(_shapes(image)), tags)
-        annotations.append(Annotation(name, functools.partial(draw, name, image), checked))
+        checked = labels.checked_labels(used_labels, _labels_of(_region_elements(image)), tags)
+        draw_film = functools.partial(draw, film_name, image)
+        annotations.append(FilmAnnotation(film_name, draw_film, checked))
         if tags:
-            listing.notes.append(f"{name}: tags mark no pixels ({', '.join(tags)}).")
-    listing.match(films, annotations)
+            listing.notes.append(f"{film_name}: tags mark no pixels ({', '.join(tags)}).")
+    listing.add_annotations(films, annotations)
     return listing
 
 
 def _read_images(path: Path) -> list[Element]:
+    """Reads the `image` elements of an export, and refuses any other format."""
     try:
         root = ElementTree.parse(path).getroot()
     except (ElementTree.ParseError, LookupError, ValueError) as error:
@@ -57,7 +76,8 @@ def _read_images(path: Path) -> list[Element]:
     return root.findall("image")
 
 
-def _shapes(image: Element) -> list[Element]:
+def _region_elements(image: Element) -> list[Element]:
+    """Lists an image's annotations other than tags, which label the whole film."""
     return [child for child in image if child.tag != "tag"]
 
 
@@ -65,37 +85,43 @@ def _labels_of(elements: list[Element]) -> list[str]:
     return [element.attrib["label"] for element in elements if "label" in element.attrib]
 
 
-def _region(element: Element, shape: Shape) -> regions.Region:
-    def pairs(*keys: str) -> np.ndarray:
+def _z_order(element: Element) -> int:
+    return int(element.get("z_order", 0))
+
+
+def _rasterise(element: Element, shape: Shape) -> RasterRegion:
+    """Draws one annotation of any kind on a film of `shape`."""
+
+    def points_from(*keys: str) -> np.ndarray:
         return regions.as_points([element.attrib[key] for key in keys])
 
-    def points() -> np.ndarray:
+    def vertices() -> np.ndarray:
         return regions.as_points([pair.split(",") for pair in element.attrib["points"].split(";")])
 
     angle = math.radians(float(element.get("rotation", 0)))
     match element.tag:
         case "polygon":
-            return regions.polygon(points(), shape)
+            return regions.polygon(vertices(), shape)
         case "polyline":
-            return regions.line(points(), shape)
+            return regions.line(vertices(), shape)
         case "points":
-            return regions.dots(points(), shape)
+            return regions.dots(vertices(), shape)
         case "box":
-            return regions.box(pairs("xtl", "ytl", "xbr", "ybr"), shape, angle)
+            return regions.box(points_from("xtl", "ytl", "xbr", "ybr"), shape, angle)
         case "ellipse":
-            return regions.ellipse(pairs("cx", "cy"), pairs("rx", "ry"), shape, angle)
+            return regions.ellipse(points_from("cx", "cy"), points_from("rx", "ry"), shape, angle)
         case "mask":
-            return _mask(element, shape)
+            return _rasterise_mask(element, shape)
     raise InputError(f"It has a {element.tag}, which is no region. Remove it, or draw a polygon.")
 
 
-def _mask(element: Element, shape: Shape) -> regions.Region:
-    """Draws run lengths, which go row by row through the mask's own box."""
+def _rasterise_mask(element: Element, shape: Shape) -> RasterRegion:
+    """Draws a mask's run lengths, which go row by row through its own bounding box."""
     left, top, width, height = (
         int(float(element.attrib[key])) for key in ("left", "top", "width", "height")
     )
     if min(width, height) < 1 or width * height > MAX_PIXELS:
         raise ValueError(f"a mask is {width}x{height}")
     runs = [int(run) for run in element.attrib["rle"].split(",")]
-    mask = regions.from_runs(runs, width * height).reshape(height, width)
+    mask = regions.decode_run_lengths(runs, width * height).reshape(height, width)
     return regions.patch(mask, left, top, shape)

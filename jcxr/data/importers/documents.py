@@ -3,55 +3,75 @@
 import collections
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from jcxr.data.importers.films import Films
+from jcxr.data.importers.films import FilmFinder
 from jcxr.data.importers.items import ImportRequest, Shape
 from jcxr.errors import InputError
 
+JsonObject = Mapping[str, Any]
+
 
 def find_documents(folder: Path, extension: str) -> list[Path]:
-    """Lists the files below `folder` that end in `extension`, less hidden ones."""
-    found = [path for path in folder.rglob("*") if path.suffix.lower() == extension]
-    return [
-        path
-        for path in sorted(found)
-        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    ]
+    """Lists the files below `folder` that end in `extension`, sorted and without hidden ones."""
+
+    def is_hidden(path: Path) -> bool:
+        return any(part.startswith(".") for part in path.relative_to(folder).parts)
+
+    paths = [path for path in folder.rglob("*") if path.suffix.lower() == extension]
+    return [path for path in sorted(paths) if not is_hidden(path)]
 
 
-def locate(request: ImportRequest, extension: str) -> tuple[Path, Films]:
-    """Finds a source's one file of annotations, and the films that it is of."""
-    path = request.source
-    if not path.exists():
-        raise InputError(f"There is no file {path}. Check the path.")
-    if path.is_dir():
-        found = find_documents(path, extension)
-        if len(found) != 1:
-            kind = extension[1:].upper()
-            raise InputError(f"{path} holds {len(found)} {kind} files. Give one of them as SOURCE.")
-        path = found[0]
-    return path, films_near(request)
+def find_only_document(source: Path, extension: str) -> Path:
+    """Returns `source` if it is a file, or else the one file below it that ends in `extension`.
+
+    Raises:
+        InputError: if `source` does not exist, or is a folder with no such file or with several.
+    """
+    if not source.exists():
+        raise InputError(f"There is no file {source}. Check the path.")
+    if not source.is_dir():
+        return source
+    paths = find_documents(source, extension)
+    if len(paths) != 1:
+        kind = extension[1:].upper()
+        raise InputError(f"{source} holds {len(paths)} {kind} files. Give one of them as SOURCE.")
+    return paths[0]
 
 
-def films_near(request: ImportRequest) -> Films:
-    """Lists the films in `--images`, or else in or beside the source's own folder."""
+def find_films(request: ImportRequest) -> FilmFinder:
+    """Indexes the films that a source's annotations may be of.
+
+    They are in the first of these that applies: `--images`; `images/` in the source's folder;
+    `images/` beside that folder, if it is called `annotations`; the source's folder itself.
+    """
+    if request.images:
+        return FilmFinder(request.images)
     folder = request.source if request.source.is_dir() else request.source.parent
-    beside = [p for p in (folder / "images", folder.absolute().parent / "images") if p.is_dir()]
-    in_own_folder = folder.name.lower() == "annotations" or folder / "images" in beside
-    return Films(request.images or (beside[0] if beside and in_own_folder else folder))
+    if (folder / "images").is_dir():
+        return FilmFinder(folder / "images")
+    beside = folder.absolute().parent / "images"
+    if folder.name.lower() == "annotations" and beside.is_dir():
+        return FilmFinder(beside)
+    return FilmFinder(folder)
 
 
 def read_json(path: Path) -> Any:
-    """Parses a JSON file. A key that is given twice is refused, as one value would be lost."""
+    """Parses a JSON file.
+
+    Raises:
+        InputError: if it is missing, is not JSON, or is nested too deeply; or if one object gives
+            a key twice, since one of the values would be lost.
+    """
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         content = dict(pairs)
         if len(content) < len(pairs):
-            key = collections.Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise InputError(f"{path} gives the key {key!r} twice in one object. Keep one.")
+            key_counts = collections.Counter(key for key, _ in pairs)
+            repeated, _ = key_counts.most_common(1)[0]
+            raise InputError(f"{path} gives the key {repeated!r} twice in one object. Keep one.")
         return content
 
     try:
@@ -65,8 +85,13 @@ def read_json(path: Path) -> Any:
 
 
 @contextlib.contextmanager
-def understanding(path: Path, kind: str) -> Iterator[None]:
-    """Turns the errors of content that is not laid out as `kind` into an `InputError`."""
+def report_malformed(path: Path, format_name: str) -> Iterator[None]:
+    """Turns the errors that malformed content causes in the block into an `InputError`.
+
+    Args:
+        path: the file whose content the block reads.
+        format_name: what the file should hold, such as "COCO annotations".
+    """
     try:
         yield
     except (
@@ -78,14 +103,23 @@ def understanding(path: Path, kind: str) -> Iterator[None]:
         ValueError,
     ) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"{path} cannot be read as {kind} ({cause}). Export it again.") from None
+        raise InputError(
+            f"{path} cannot be read as {format_name} ({cause}). Export it again."
+        ) from None
 
 
 def check_annotated_size(height: Any, width: Any, shape: Shape) -> None:
-    """Refuses a film that is not of the size that its annotations state, if they state one."""
-    size = float(height or shape[0]), float(width or shape[1])
-    if size != shape:
+    """Refuses a film that is not of the size that its annotations state, if they state one.
+
+    Args:
+        height: the stated height in pixels, as a number or as text; None or 0 if there is none.
+        width: the stated width, in the same forms.
+        shape: the film's (H, W).
+    """
+    stated_height = float(height or shape[0])
+    stated_width = float(width or shape[1])
+    if (stated_height, stated_width) != shape:
         raise InputError(
-            f"It is {shape[1]}x{shape[0]}, but was annotated at {size[1]:g}x{size[0]:g}. "
-            "Give the pictures that were annotated as --images."
+            f"It is {shape[1]}x{shape[0]}, but was annotated at {stated_width:g}x"
+            f"{stated_height:g}. Give the pictures that were annotated as --images."
         )

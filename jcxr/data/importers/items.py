@@ -1,4 +1,4 @@
-"""What every importer is given, and what it gives."""
+"""Defines the request that every importer takes, and the listing that it returns."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,25 +7,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jcxr.data.importers.films import Films, are_uploads
+from jcxr.data.importers.films import FilmFinder, has_upload_prefix
 from jcxr.errors import InputError
 from jcxr.imaging.kinds import Kinds
 
 Shape = tuple[int, ...]
-# Masks under the source's own labels. One label may have several.
-Drawn = Iterable[tuple[str, np.ndarray]]
+# Pairs of a label, as the source spells it, and a boolean mask (H, W). A label may be repeated.
+LabelledMasks = Iterable[tuple[str, np.ndarray]]
+# Draws one film's masks, given the film's shape.
+MaskDrawer = Callable[[Shape], LabelledMasks]
 
 
 @dataclasses.dataclass(frozen=True)
 class ImportRequest:
-    """The flags of `jcxr import`.
+    """Holds the arguments of `jcxr import` that an importer needs.
 
     Attributes:
-        images: where the films are, if not in `source`.
-        labels: `OLD=NEW` pairs.
-        test_fold: of a layout that comes in folds.
-        orientation: how NIfTI and NRRD files store their pixels; None to find that out.
-        kinds: those that are declared for the new data set.
+        source: the file or folder to import.
+        images: the folder of the films, if they are not in `source`.
+        labels: `OLD=NEW` pairs that rename the source's labels.
+        test_fold: the fold that becomes the test split, in a layout that comes in folds.
+        orientation: how NIfTI and NRRD files store their pixels; None to infer it for each file.
+        kinds: the kinds of structure, organ or lesion, that are declared for the new data set.
     """
 
     source: Path
@@ -37,53 +40,65 @@ class ImportRequest:
 
 
 @dataclasses.dataclass(frozen=True)
-class Item:
-    """One film.
+class ImportItem:
+    """Describes one film to import, and how to draw its masks.
 
     Attributes:
-        draw: gives its masks from the film's shape, or raises `InputError`.
-        columns: its cells of `cases.csv`.
-        checked: labels that its annotator looked for, so that a missing one means "absent".
-        convert: gives its pixels (H, W), if `image` is of a kind that no data set can hold.
+        id: the film's id in the new data set.
+        image: the file that holds the film.
+        draw: returns the film's masks, given its shape, or raises `InputError`.
+        columns: the film's cells of `cases.csv`.
+        checked: the labels that its annotator looked for. One of these with no mask is absent
+            from the film, whereas any other is unlabelled.
+        convert: returns the film's pixels (H, W), if `image` is of a kind that no data set can
+            hold; None if the file can be copied.
     """
 
     id: str
     image: Path
-    draw: Callable[[Shape], Drawn]
+    draw: MaskDrawer
     columns: Mapping[str, object] = dataclasses.field(default_factory=dict)
     checked: Sequence[str] = ()
     convert: Callable[[], np.ndarray] | None = None
 
 
-class Annotation(NamedTuple):
-    """Holds an item's `draw` and `checked`, while its film is known only by a name."""
+class FilmAnnotation(NamedTuple):
+    """Holds one film's annotations, before the film's file has been found.
 
-    film: str
-    draw: Callable[[Shape], Drawn]
+    Attributes:
+        film_name: the name, path or URL that the labelling tool gives the film.
+        draw: becomes its item's `draw`.
+        checked: becomes its item's `checked`.
+    """
+
+    film_name: str
+    draw: MaskDrawer
     checked: Sequence[str]
 
 
 @dataclasses.dataclass
-class Listing:
-    """All that a source holds.
+class ImportListing:
+    """Holds all that an importer found in its source.
 
     Attributes:
-        failures: entries that could not be matched with a film.
-        published: whether sides may be told by their places, as copies of public sets differ.
-        notes: what the user should know of entries that did not fail. `Item.draw` may add some.
+        items: the films to import.
+        failures: a message for each entry that could not be matched with a film.
+        published: whether the source is a public data set. Copies of those differ in which side
+            they call left, so the sides may be told from the masks' positions.
+        notes: what the user should know of entries that did not fail. Drawing may add some.
     """
 
-    items: list[Item] = dataclasses.field(default_factory=list)
+    items: list[ImportItem] = dataclasses.field(default_factory=list)
     failures: list[str] = dataclasses.field(default_factory=list)
     published: bool = False
     notes: list[str] = dataclasses.field(default_factory=list)
 
-    def match(self, films: Films, annotations: Sequence[Annotation]) -> None:
-        """Adds an item for each of `annotations`, or a failure if its film cannot be told."""
-        among_uploads = are_uploads(annotation.film for annotation in annotations)
-        for name, draw, checked in annotations:
+    def add_annotations(self, films: FilmFinder, annotations: Sequence[FilmAnnotation]) -> None:
+        """Adds an item for each annotation, or a failure if its film is missing or ambiguous."""
+        among_uploads = has_upload_prefix(annotation.film_name for annotation in annotations)
+        for film_name, draw, checked in annotations:
             try:
-                path = films.find(name, among_uploads=among_uploads)
-                self.items.append(Item(films.id(path), path, draw, checked=checked))
+                path = films.find(film_name, among_uploads=among_uploads)
+                self.items.append(ImportItem(films.id(path), path, draw, checked=checked))
             except InputError as error:
                 self.failures.append(str(error))

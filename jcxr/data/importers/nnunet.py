@@ -8,49 +8,72 @@ import numpy as np
 
 from jcxr.data.importers.documents import read_json
 from jcxr.data.importers.films import stem
-from jcxr.data.importers.items import Drawn, ImportRequest, Item, Listing
-from jcxr.data.importers.label_files import LabelledFilm
-from jcxr.data.importers.labels import Labels
+from jcxr.data.importers.items import ImportItem, ImportListing, ImportRequest, LabelledMasks
+from jcxr.data.importers.label_files import LabelMapReader
+from jcxr.data.importers.labels import LabelMapping
 from jcxr.errors import InputError
 from jcxr.io.files import find_pictures
 from jcxr.io.volume import Segment
 
+_FOLDER_SUFFIXES = {"train": "Tr", "test": "Ts"}
 
-def nnunet(request: ImportRequest) -> Listing:
-    """Lists the training cases, and the test cases if they have labels."""
-    path = request.source / "dataset.json"
-    values = _read_values(path)
-    ignored, listing, labels = values.pop("ignore", []), Listing(), Labels(request.labels)
+
+def nnunet(request: ImportRequest) -> ImportListing:
+    """Lists an nnU-Net data set's training cases, and its test cases if they have labels."""
+    dataset_json = request.source / "dataset.json"
+    label_values = _read_label_values(dataset_json)
+    ignored_values = label_values.pop("ignore", [])
+    labels = LabelMapping(request.labels)
     has_test = any((request.source / "labelsTs").glob("*"))
+    splits = ("train", "test") if has_test else ("train",)
 
-    def split(file: Path, layers: np.ndarray, segments: Sequence[Segment]) -> Drawn:
+    def split_layers(path: Path, layers: np.ndarray, segments: Sequence[Segment]) -> LabelledMasks:
         if len(layers) > 1:
-            raise InputError(f"{file} has layers, which nnU-Net does not. Import it as slicer.")
-        if np.isin(layers, ignored).any():
+            raise InputError(f"{path} has layers, which nnU-Net does not. Import it as slicer.")
+        if np.isin(layers, ignored_values).any():
             raise InputError("It has ignored pixels, which jcxr cannot hold. Label them.")
-        if (unknown := np.setdiff1d(layers, np.concatenate([[0], *values.values()]))).size:
-            raise InputError(f"The label {unknown[0]} is not in {path}. Add it there.")
-        # 0 is the background, whatever it is called.
-        return [(name, np.isin(layers[0], v)) for name, v in values.items() if v != [0]]
-
-    for part, name_of_split in (("Tr", "train"), ("Ts", "test"))[: 1 + has_test]:
-        images = _by_stem(request.source / f"images{part}")
-        masks = _by_stem(request.source / f"labels{part}")
-        if other := [file for name, file in images.items() if not name.endswith("_0000")]:
-            raise InputError(f"{other[0]} is not channel 0000. Keep one channel for each case.")
-        films = {name.removesuffix("_0000"): file for name, file in images.items()}
-        listing.failures += [f"{masks[k]} has no film. Add it." for k in masks if k not in films]
-        columns = {"split": name_of_split} if has_test else {}
-        for name, film in films.items():
-            pair = LabelledFilm(
-                film, masks.get(name), split, labels, listing.notes, request.orientation
+        known_values = np.concatenate([[0], *label_values.values()])
+        unknown_values = np.setdiff1d(layers, known_values)
+        if unknown_values.size:
+            raise InputError(
+                f"The label {unknown_values[0]} is not in {dataset_json}. Add it there."
             )
-            listing.items.append(Item(name, film, pair.draw, columns, convert=pair.convert))
+        return [
+            (label, np.isin(layers[0], values))
+            for label, values in label_values.items()
+            if values != [0]  # 0 is the background, whatever it is called.
+        ]
+
+    listing = ImportListing()
+    for split in splits:
+        images = _files_by_stem(request.source / f"images{_FOLDER_SUFFIXES[split]}")
+        label_maps = _files_by_stem(request.source / f"labels{_FOLDER_SUFFIXES[split]}")
+        films = _films_by_case(images)
+        listing.failures += [
+            f"{path} has no film. Add it." for case, path in label_maps.items() if case not in films
+        ]
+        columns = {"split": split} if has_test else {}
+        for case, film in films.items():
+            reader = LabelMapReader(
+                film,
+                label_maps.get(case),
+                split_layers=split_layers,
+                labels=labels,
+                notes=listing.notes,
+                orientation_flag=request.orientation,
+            )
+            listing.items.append(
+                ImportItem(case, film, reader.draw, columns, convert=reader.convert)
+            )
     return listing
 
 
-def _read_values(path: Path) -> dict[str, list[int]]:
-    """Reads the values of each label. In version 2, a label may be a region of several."""
+def _read_label_values(path: Path) -> dict[str, list[int]]:
+    """Reads the pixel values of each label from `dataset.json`.
+
+    Version 1 maps each value to a name. Version 2 maps each name to a value, or to a region of
+    several.
+    """
     values = collections.defaultdict(list)
     try:
         for key, value in read_json(path)["labels"].items():
@@ -63,9 +86,24 @@ def _read_values(path: Path) -> dict[str, list[int]]:
     return dict(values)
 
 
-def _by_stem(folder: Path) -> dict[str, Path]:
+def _files_by_stem(folder: Path) -> dict[str, Path]:
+    """Lists a folder's pictures and volumes by their stems; none if the folder is missing."""
+    if not folder.is_dir():
+        return {}
     files: dict[str, Path] = {}
-    for name in find_pictures(folder) if folder.is_dir() else ():
-        if (first := files.setdefault(stem(name), folder / name)) != folder / name:
-            raise InputError(f"{first} and {folder / name} are of the same case. Keep one.")
+    for name in find_pictures(folder):
+        path = folder / name
+        first = files.setdefault(stem(name), path)
+        if first != path:
+            raise InputError(f"{first} and {path} are of the same case. Keep one.")
     return files
+
+
+def _films_by_case(images: dict[str, Path]) -> dict[str, Path]:
+    """Removes the channel's number from each stem, and refuses any channel but the first."""
+    films = {}
+    for name, path in images.items():
+        if not name.endswith("_0000"):
+            raise InputError(f"{path} is not channel 0000. Keep one channel for each case.")
+        films[name.removesuffix("_0000")] = path
+    return films

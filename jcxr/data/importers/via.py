@@ -2,119 +2,181 @@
 
 import collections
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jcxr.data.importers import regions
-from jcxr.data.importers.documents import locate, read_json, understanding
-from jcxr.data.importers.films import Films
-from jcxr.data.importers.items import Annotation, Drawn, ImportRequest, Listing, Shape
-from jcxr.data.importers.labels import Labels, label_text
+from jcxr.data.importers.documents import (
+    JsonObject,
+    find_films,
+    find_only_document,
+    read_json,
+    report_malformed,
+)
+from jcxr.data.importers.films import FilmFinder
+from jcxr.data.importers.items import (
+    FilmAnnotation,
+    ImportListing,
+    ImportRequest,
+    LabelledMasks,
+    Shape,
+)
+from jcxr.data.importers.labels import LabelMapping, label_text
+from jcxr.data.importers.regions import RasterRegion
 from jcxr.errors import InputError
 from jcxr.imaging.structures import canonical_name
 
-Fields = Mapping[str, Any]
+_FORMAT_NAME = "VIA annotations"
+# An attribute whose name has one of these words probably holds the label. The likeliest is first.
+_LABEL_KEY_WORDS = ("structure", "label", "name", "class", "category", "type", "organ")
 
-_KIND = "VIA annotations"
-_NAMING_KEYS = ("structure", "label", "name", "class", "category", "type", "organ")
 
+class ViaEntry(NamedTuple):
+    """Holds what a VIA file says of one film.
 
-class Entry(NamedTuple):
-    """Holds what the file at `path` says of the film called `name`."""
+    Attributes:
+        path: the VIA file.
+        film_name: the film's file name, as VIA has it.
+        regions: its annotations, each with `shape_attributes` and `region_attributes`.
+    """
 
     path: Path
-    name: str
-    regions: list[Fields]
+    film_name: str
+    regions: list[JsonObject]
 
 
-def via(request: ImportRequest) -> Listing:
+def via(request: ImportRequest) -> ImportListing:
     """Lists the films of one VIA file."""
-    path, films = locate(request, ".json")
-    return list_entries(read_entries(path), films, Labels(request.labels))
+    path = find_only_document(request.source, ".json")
+    films = find_films(request)
+    return list_entries(read_entries(path), films, LabelMapping(request.labels))
 
 
-def read_entries(path: Path) -> list[Entry]:
+def read_entries(path: Path) -> list[ViaEntry]:
     """Reads an entry for each film in a VIA file."""
-    with understanding(path, _KIND):
+    with report_malformed(path, _FORMAT_NAME):
         content = read_json(path)
-        films = content.get("_via_img_metadata", content)
+        metadata = content.get("_via_img_metadata", content)  # A project has more than films.
+        films = [metadata] if "filename" in metadata else metadata.values()
         entries = []
-        for film in [films] if "filename" in films else films.values():
-            listed = film.get("regions") or []
-            values = listed.values() if isinstance(listed, dict) else listed
-            entries.append(Entry(path, str(film["filename"]), [dict(each) for each in values]))
+        for film in films:
+            film_regions = film.get("regions") or []
+            if isinstance(film_regions, dict):  # Version 1 numbers them.
+                film_regions = film_regions.values()
+            film_name = str(film["filename"])
+            entries.append(ViaEntry(path, film_name, [dict(region) for region in film_regions]))
         return entries
 
 
-def list_entries(entries: Sequence[Entry], films: Films, labels: Labels) -> Listing:
-    """Matches `entries` with their films."""
-    listing, attributes = Listing(), list[Fields]()
+def list_entries(
+    entries: Sequence[ViaEntry], films: FilmFinder, labels: LabelMapping
+) -> ImportListing:
+    """Matches `entries` with their films, taking each to be checked for all the labels in use."""
+    all_attributes: list[JsonObject] = []
     for entry in entries:
-        with understanding(entry.path, _KIND):
-            attributes += [dict(each.get("region_attributes") or {}) for each in entry.regions]
-    key = _naming_key(attributes, labels)
+        with report_malformed(entry.path, _FORMAT_NAME):
+            all_attributes += [dict(_attributes_of(region)) for region in entry.regions]
+    label_key = _find_label_key(all_attributes, labels)
+    used_labels: set[str] = set()
+    for attributes in all_attributes:
+        used_labels.update(_labels_of(attributes, label_key))
+    checked = sorted(used_labels)
+    listing = ImportListing()
 
-    def labelled(entry: Entry, shape: Shape) -> Iterator[tuple[str, regions.Region]]:
-        for fields in entry.regions:
-            region = _region(fields["shape_attributes"], shape)
-            for label in _labels_of(fields.get("region_attributes") or {}, key):
-                yield label, region
+    def draw(entry: ViaEntry, shape: Shape) -> LabelledMasks:
+        with report_malformed(entry.path, _FORMAT_NAME):
+            labelled = _labelled_regions(entry, label_key, shape)
+            return regions.merge_by_label(entry.film_name, labelled, labels, listing.notes)
 
-    def draw(entry: Entry, shape: Shape) -> Drawn:
-        with understanding(entry.path, _KIND):
-            return regions.combine(entry.name, labelled(entry, shape), labels, listing.notes)
-
-    used = sorted({label for each in attributes for label in _labels_of(each, key)})
-    annotations = [Annotation(each.name, functools.partial(draw, each), used) for each in entries]
-    listing.match(films, annotations)
+    annotations = [
+        FilmAnnotation(entry.film_name, functools.partial(draw, entry), checked)
+        for entry in entries
+    ]
+    listing.add_annotations(films, annotations)
     return listing
 
 
-def _naming_key(attributes: Sequence[Fields], labels: Labels) -> str | None:
-    """Finds the attribute whose values name regions; None where the attributes' own names do."""
-    uses = collections.Counter(key for each in attributes for key in each)
-    if any(canonical_name(key) in labels.renamed for key in uses):
+def _attributes_of(region: JsonObject) -> JsonObject:
+    return region.get("region_attributes") or {}
+
+
+def _find_label_key(all_attributes: Sequence[JsonObject], labels: LabelMapping) -> str | None:
+    """Finds the attribute whose value is a region's label.
+
+    It is the one with a value that `--labels` mentions, or else one with a usual name, or else the
+    one that all regions with any attributes have.
+
+    Returns:
+        The attribute's name, or None if the attributes' own names are the labels.
+    """
+    key_counts: collections.Counter[str] = collections.Counter()
+    for attributes in all_attributes:
+        key_counts.update(attributes.keys())
+    if any(canonical_name(key) in labels.renamed for key in key_counts):
         return None
-    named = [key for key in uses for a in attributes if {*_labels_of(a, key)} & {*labels.renamed}]
-    usual = [key for word in _NAMING_KEYS for key in uses if word in key.lower()]
-    shared = [key for key, count in uses.items() if count == sum(map(bool, attributes))]
-    if len(shared) > 1 and not named and not usual:
+    for key in key_counts:
+        for attributes in all_attributes:
+            if any(label in labels.renamed for label in _labels_of(attributes, key)):
+                return key
+    for word in _LABEL_KEY_WORDS:
+        for key in key_counts:
+            if word in key.lower():
+                return key
+    num_with_attributes = sum(1 for attributes in all_attributes if attributes)
+    shared_keys = [key for key, count in key_counts.items() if count == num_with_attributes]
+    if len(shared_keys) > 1:
         raise InputError(
-            f"Regions have the attributes {', '.join(shared)}. Give --labels VALUE=STRUCTURE for "
-            "a value of the one that names them."
+            f"Regions have the attributes {', '.join(shared_keys)}. Give --labels VALUE=STRUCTURE "
+            "for a value of the one that names them."
         )
-    return next(iter([*named, *usual, *shared]), None)
+    return shared_keys[0] if shared_keys else None
 
 
-def _labels_of(attributes: Fields, key: str | None) -> list[str]:
-    value = attributes if key is None else attributes.get(key, "")
-    names = [k for k, v in value.items() if v is not False] if isinstance(value, dict) else [value]
+def _labels_of(attributes: JsonObject, label_key: str | None) -> list[str]:
+    """Lists a region's labels: several for tick boxes, and one empty label if it has none."""
+    value = attributes if label_key is None else attributes.get(label_key, "")
+    if isinstance(value, dict):
+        names = [name for name, ticked in value.items() if ticked is not False]
+    else:
+        names = [value]
     return [canonical_name(label_text(name)) for name in names] or [""]
 
 
-def _region(fields: Fields, shape: Shape) -> regions.Region:
-    """Draws one shape. People trace outlines with VIA's polyline, so that is closed."""
+def _labelled_regions(
+    entry: ViaEntry, label_key: str | None, shape: Shape
+) -> Iterator[tuple[str, RasterRegion]]:
+    """Yields each region of one film, once for each of its labels."""
+    for region in entry.regions:
+        drawn = _rasterise(region["shape_attributes"], shape)
+        for label in _labels_of(_attributes_of(region), label_key):
+            yield label, drawn
 
-    def pairs(x: str, y: str) -> np.ndarray:
-        across, down = np.ravel(fields[x]), np.ravel(fields[y])
-        if len(across) != len(down):
-            raise ValueError(f"an outline has {len(across)} values of x, and {len(down)} of y")
-        return regions.as_points(np.column_stack([across, down]))
 
-    match fields["name"]:
+def _rasterise(geometry: JsonObject, shape: Shape) -> RasterRegion:
+    """Draws a region's `shape_attributes`. A polyline is closed, as people trace outlines so."""
+
+    def points_from(x_key: str, y_key: str) -> np.ndarray:
+        x = np.ravel(geometry[x_key])
+        y = np.ravel(geometry[y_key])
+        if len(x) != len(y):
+            raise ValueError(f"an outline has {len(x)} values of x, and {len(y)} of y")
+        return regions.as_points(np.column_stack([x, y]))
+
+    match geometry["name"]:
         case "polygon" | "polyline":
-            return regions.polygon(pairs("all_points_x", "all_points_y"), shape)
+            return regions.polygon(points_from("all_points_x", "all_points_y"), shape)
         case "rect":
-            corner = pairs("x", "y")
-            return regions.box(np.concatenate([corner, corner + pairs("width", "height")]), shape)
+            top_left = points_from("x", "y")
+            bottom_right = top_left + points_from("width", "height")
+            return regions.box(np.concatenate([top_left, bottom_right]), shape)
         case "circle":
-            return regions.ellipse(pairs("cx", "cy"), pairs("r", "r"), shape)
+            return regions.ellipse(points_from("cx", "cy"), points_from("r", "r"), shape)
         case "ellipse":
-            angle = float(fields.get("theta") or 0)
-            return regions.ellipse(pairs("cx", "cy"), pairs("rx", "ry"), shape, angle)
+            angle = float(geometry.get("theta") or 0)
+            return regions.ellipse(points_from("cx", "cy"), points_from("rx", "ry"), shape, angle)
         case "point":
-            return regions.dots(pairs("cx", "cy"), shape)
-    raise ValueError(f"a region has the unknown shape {fields['name']}")
+            return regions.dots(points_from("cx", "cy"), shape)
+    raise ValueError(f"a region has the unknown shape {geometry['name']}")

@@ -1,1 +1,1 @@
-"""Synthetic chest radiographs with exact masks, projected from 3D shapes."""
+"""Makes phantoms: synthetic chest radiographs with exact masks, projected from 3D shapes."""

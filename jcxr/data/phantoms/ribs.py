@@ -1,4 +1,4 @@
-"""A phantom's bones, laid over a real film."""
+"""Lays a phantom's bones over a real film, to make a training pair for bone suppression."""
 
 from collections.abc import Sequence
 
@@ -13,16 +13,36 @@ from jcxr.imaging.morphology import bounding_box, full_box
 def add_ribs(
     film: np.ndarray, lungs: np.ndarray, seed: Sequence[int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A square `film` with bones that are fitted to its `lungs`, and without, on one grey scale."""
-    phantom = make_phantom(seed, size=len(film))
-    theirs = bounding_box(phantom.masks["left_lung"] | phantom.masks["right_lung"])
-    spans = []
-    for model, own in zip(theirs, bounding_box(lungs), strict=True):
-        scale = (own.stop - own.start) / (model.stop - model.start)
-        start = own.start - scale * model.start
-        spans.append(slice(start, start + scale * len(film)))
-    layer = phantom.image - phantom.bone_free
-    bones = reframe(layer, (spans[0], spans[1]), full_box(film.shape), len(film))
-    film = stretch(film, 0.5)  # Or a bright marker would leave the chest faint beside the bones.
-    ribbed = film + np.random.default_rng(seed).uniform(0.3, 0.8) * bones
-    return ribbed / ribbed.max(), film / ribbed.max()
+    """Adds a phantom's bones to a film, scaled and shifted to fit the film's lungs.
+
+    Args:
+        film: (size, size) grey levels.
+        lungs: (size, size) bool, the mask of both lungs on `film`.
+        seed: decides the phantom, and the contrast of its bones.
+
+    Returns:
+        The film with the added bones and the film without them, on one grey scale.
+    """
+    size = len(film)
+    phantom = make_phantom(seed, size=size)
+    phantom_rows, phantom_columns = bounding_box(
+        phantom.masks["left_lung"] | phantom.masks["right_lung"]
+    )
+    rows, columns = bounding_box(lungs)
+    phantom_box = (
+        _aligned_extent(phantom_rows, rows, size),
+        _aligned_extent(phantom_columns, columns, size),
+    )
+    bones = reframe(phantom.image - phantom.bone_free, phantom_box, full_box(film.shape), size)
+    # Without clipping, a bright marker would leave the chest faint beside the bones.
+    film = stretch(film, 0.5)
+    with_bones = film + np.random.default_rng(seed).uniform(0.3, 0.8) * bones
+    peak = with_bones.max()
+    return with_bones / peak, film / peak
+
+
+def _aligned_extent(phantom_lungs: slice, film_lungs: slice, size: int) -> slice:
+    """Returns the phantom's extent along one axis of the film, once their lungs coincide."""
+    scale = (film_lungs.stop - film_lungs.start) / (phantom_lungs.stop - phantom_lungs.start)
+    start = film_lungs.start - scale * phantom_lungs.start
+    return slice(start, start + scale * size)

@@ -1,1 +1,1 @@
-"""DICOM: films in, and segmentations and measurement reports out."""
+"""Reads DICOM films and segmentations, and writes segmentations and measurement reports."""

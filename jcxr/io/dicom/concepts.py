@@ -1,4 +1,4 @@
-"""The codes of structures: SNOMED CT's or DICOM's where a name has one, and else private ones."""
+"""Maps structures' names to codes: SNOMED CT's or DICOM's if they have one, else private ones."""
 
 import re
 from typing import NamedTuple
@@ -12,7 +12,8 @@ from jcxr.io.dicom.text import long_string
 
 PRIVATE_SCHEME = "99JCXR"
 
-_SCT, _DCM = codes.SCT, codes.DCM
+_SCT = codes.SCT
+_DCM = codes.DCM
 _SIDES = {"left": _SCT.Left, "right": _SCT.Right, "bilateral": _SCT.Bilateral}
 _SIDES |= {"l": _SCT.Left, "r": _SCT.Right, "both": _SCT.Bilateral}
 
@@ -139,7 +140,7 @@ _PLURAL_ENDINGS = (("", ""), ("s", ""), ("es", ""), ("ies", "y"), ("ae", "a"))
 
 
 class Concept(NamedTuple):
-    """What a segment shows: its category, its type, and the patient's side if its name has one."""
+    """Holds the codes of what a segment shows: its category, its type and any laterality."""
 
     category: Code
     type: Code | hd.sr.CodedConcept
@@ -147,20 +148,18 @@ class Concept(NamedTuple):
 
 
 def concept_of(structure: str, *, is_lesion: bool) -> Concept:
-    """Codes a structure by its name. Its declared kind sets the category, unless it is a device."""
+    """Finds the codes for a structure's name, such as `left_lung` or `pulmonary_nodules`.
+
+    `is_lesion` sets the category, unless the name is that of a device.
+    """
     category = _SCT.MorphologicallyAbnormalStructure if is_lesion else _SCT.AnatomicalStructure
     words = [word for word in re.split(r"[\s_-]+", structure.lower()) if not word.isdecimal()]
-    side = None
-    name = _known_name(words)
-    sides = [word for word in words if word in _SIDES]
-    if name is None and len(sides) == 1:
-        rest = [word for word in words if word not in _SIDES]
-        name = _known_name([*sides, *rest])
-        if name is None and (sideless := _known_name(rest)) not in (None, *_UNPAIRED_ORGANS):
-            name, side = sideless, _SIDES[sides[0]]
+    name, side = _name_and_side(words)
     if name is None:
         return Concept(category, private_code(structure, structure), None)
-    return Concept(_SCT.PhysicalObject if name in _DEVICES else category, _CODES[name], side)
+    if name in _DEVICES:
+        category = _SCT.PhysicalObject
+    return Concept(category, _CODES[name], side)
 
 
 def private_code(value: str, meaning: str) -> hd.sr.CodedConcept:
@@ -171,6 +170,22 @@ def private_code(value: str, meaning: str) -> hd.sr.CodedConcept:
         code.LongCodeValue = escaped
         del code.URNCodeValue
     return code
+
+
+def _name_and_side(words: list[str]) -> tuple[str | None, Code | None]:
+    """Splits a structure's words into a key of `_CODES` and a laterality. Either may be None."""
+    name = _known_name(words)
+    sides = [word for word in words if word in _SIDES]
+    if name is not None or len(sides) != 1:
+        return name, None
+    rest = [word for word in words if word not in _SIDES]
+    name_with_side = _known_name(sides + rest)  # Such as `ventricle_left`.
+    if name_with_side is not None:
+        return name_with_side, None
+    name = _known_name(rest)
+    if name is None or name in _UNPAIRED_ORGANS:
+        return None, None
+    return name, _SIDES[sides[0]]
 
 
 def _known_name(words: list[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""What segmentations and measurement reports share: their film, their model and their UIDs."""
+"""Builds what segmentations and measurement reports share: their film, model and UIDs."""
 
 import importlib.metadata
 import io
@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import highdicom as hd
 import pydicom
-from pydicom.valuerep import format_number_as_ds
+from pydicom.valuerep import DA, TM, format_number_as_ds
 
 from jcxr.io.dicom import planes
 from jcxr.io.dicom.concepts import PRIVATE_SCHEME
-from jcxr.io.dicom.reader import opened
+from jcxr.io.dicom.reader import open_dicom
 from jcxr.io.dicom.text import long_string
 from jcxr.io.dicom.uids import film_uids, uid_of
 
@@ -18,6 +18,8 @@ NAME = "jcxr"
 VERSION = importlib.metadata.version(NAME)
 CAUTION = "Research use only"
 
+# The elements that are copied from the film. DICOM requires those of type 2, though they may be
+# empty, and those of type 3 are optional.
 _TYPE_2 = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"),
@@ -27,8 +29,8 @@ _TYPE_3 = (
     *("DeidentificationMethod", "DeidentificationMethodCodeSequence"),
     *("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod"),
 )
-_STAND_IN_CLASS = pydicom.uid.SecondaryCaptureImageStorage
-_CLASSES = (
+_FALLBACK_CLASS = pydicom.uid.SecondaryCaptureImageStorage
+_KEPT_CLASSES = (
     pydicom.uid.ComputedRadiographyImageStorage,
     pydicom.uid.DigitalXRayImageStorageForPresentation,
     pydicom.uid.DigitalXRayImageStorageForProcessing,
@@ -36,7 +38,7 @@ _CLASSES = (
 
 
 class ModelId(NamedTuple):
-    """The model that made a result.
+    """Identifies the model that made a result.
 
     Attributes:
         name: what its user calls it, such as `default`. It enters no UID.
@@ -47,8 +49,8 @@ class ModelId(NamedTuple):
     digest: str
 
 
-class Source(pydicom.Dataset):
-    """The elements of a film that derived objects need.
+class SourceImage(pydicom.Dataset):
+    """Holds the elements of a film that derived objects need.
 
     Attributes:
         digest: differs between films, even if their UIDs do not.
@@ -60,16 +62,18 @@ class Source(pydicom.Dataset):
     sop_class: str
 
 
-def source_of(path: str) -> Source:
+def read_source_image(path: str) -> SourceImage:
     """Reads what derived objects need of a film, and fills the gaps that anonymising left."""
-    source: Any = Source()
+    source: Any = SourceImage()
     source.file_meta = pydicom.dataset.FileMetaDataset()
     source.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
-    with opened(path) as header:
+    with open_dicom(path) as header:
         source.update({key: header.get(key) or "" for key in _TYPE_2})
         source.update({key: header.get(key) for key in _TYPE_3 if header.get(key)})
-        source.sop_class = header.get("SOPClassUID") or _STAND_IN_CLASS
-        source.SOPClassUID = source.sop_class if source.sop_class in _CLASSES else _STAND_IN_CLASS
+        source.sop_class = header.get("SOPClassUID") or _FALLBACK_CLASS
+        source.SOPClassUID = (
+            source.sop_class if source.sop_class in _KEPT_CLASSES else _FALLBACK_CLASS
+        )
         source.Modality = header.get("Modality") or "OT"
         source.Rows, source.Columns = header.Rows, header.Columns
         _add_plane(source, header)
@@ -79,18 +83,23 @@ def source_of(path: str) -> Source:
     source.SOPInstanceUID = uids.instance
     source.FrameOfReferenceUID = uids.frame_of_reference
     source.digest = uid_of(uids.digest, str(source.PatientID), str(source.PatientName))
-    if source.PatientSex not in ("M", "F", "O"):
-        source.PatientSex = ""
-    for key, kind in (("PatientBirthDate", "DA"), ("StudyDate", "DA"), ("StudyTime", "TM")):
-        try:
-            getattr(pydicom.valuerep, kind)(source.get(key))
-        except ValueError:  # Such as 00000000, or ANONYMIZED.
-            setattr(source, key, "")
+    _blank_invalid_values(source)
     return source
 
 
-def _add_plane(source: Source, header: pydicom.Dataset) -> None:
-    """Gives `source` the film's place in space, without which dcmqi reads no segmentation."""
+def _blank_invalid_values(source: SourceImage) -> None:
+    """Empties a sex, date or time that is not valid, such as 00000000 or ANONYMIZED."""
+    if source.PatientSex not in ("M", "F", "O"):
+        source.PatientSex = ""
+    for keyword, parse in (("PatientBirthDate", DA), ("StudyDate", DA), ("StudyTime", TM)):
+        try:
+            parse(source.get(keyword))
+        except ValueError:
+            setattr(source, keyword, "")
+
+
+def _add_plane(source: SourceImage, header: pydicom.Dataset) -> None:
+    """Gives `source` the film's image plane, without which dcmqi reads no segmentation."""
     spacings = [*planes.itk_spacings(header), *planes.spacings(header), planes.DEFAULT_SPACING]
     elements = {
         "ImageOrientationPatient": planes.orientation(header) or planes.DEFAULT_ORIENTATION,
@@ -103,7 +112,7 @@ def _add_plane(source: Source, header: pydicom.Dataset) -> None:
     source.PositionReferenceIndicator = ""
 
 
-def result_uid(source: Source, model: ModelId, result: object) -> str:
+def result_uid(source: SourceImage, model: ModelId, result: object) -> str:
     """Makes an object's SOP Instance UID, from which all its other new UIDs follow.
 
     `result` is all that the object says of the film, in values that JSON can hold.
@@ -112,7 +121,12 @@ def result_uid(source: Source, model: ModelId, result: object) -> str:
 
 
 def new_instance(uid: str, model: ModelId, series_number: int, title: str) -> dict[str, Any]:
-    """Gives the arguments that highdicom's objects share, for one that is alone in its series."""
+    """Returns the keyword arguments that highdicom's objects share, for one in its own series.
+
+    Args:
+        uid: its SOP Instance UID, from `result_uid`.
+        title: what it is, for the series description.
+    """
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(
         PRIVATE_SCHEME, name=f"{NAME}'s own terms", responsible_organization=NAME
     )
@@ -130,8 +144,8 @@ def new_instance(uid: str, model: ModelId, series_number: int, title: str) -> di
     }
 
 
-def encode(instance: pydicom.Dataset, source: Source) -> bytes:
-    """Gives the bytes of an object's file, in which the film has its own SOP class again."""
+def encode(instance: pydicom.Dataset, source: SourceImage) -> bytes:
+    """Encodes an object as a DICOM file, in which the film has its own SOP class again."""
     for element in instance.iterall():
         if element.keyword == "ReferencedSOPClassUID":
             element.value = source.sop_class

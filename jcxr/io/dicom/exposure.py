@@ -1,31 +1,35 @@
-"""FOR PROCESSING pixels, which record the exposure of the detector (PS3.3 C.8.11.3.1.2)."""
+"""Converts FOR PROCESSING pixels, which record the detector's exposure (PS3.3 C.8.11.3.1.2)."""
 
 import numpy as np
 import pydicom
 from pydicom import uid
 
 from jcxr.io.dicom import luts
-from jcxr.io.dicom.facts import numbers, text_of
+from jcxr.io.dicom.elements import numbers_of, text_of
 
-_CLASSES = (
+_FOR_PROCESSING_CLASSES = (
     uid.DigitalXRayImageStorageForProcessing,
     uid.DigitalMammographyXRayImageStorageForProcessing,
     uid.DigitalIntraOralXRayImageStorageForProcessing,
 )
 _LUT_OUTPUTS = {"TO_LOG": "LOG", "TO_LINEAR": "LIN"}
-_OUTLIERS = 0.005  # The share of the middle's pixels, at each end, that do not set its range.
-_MARGIN = 0.5  # What is kept beyond each end of that range, as a share of it.
+_OUTLIER_FRACTION = 0.005  # Of the middle's pixels, at each end. They do not set its range.
+_MARGIN = 0.5  # What is kept beyond each end of that range, as a fraction of it.
 
 
 def is_raw(header: pydicom.Dataset) -> bool:
-    """Says whether a film is FOR PROCESSING, and states how its pixels relate to the exposure.
+    """Tells whether a film is FOR PROCESSING, and states how its pixels relate to the exposure.
 
     Films FOR PRESENTATION state a relationship too, but have been made fit to look at.
     """
-    intent = _word(header, "PresentationIntentType")
-    if intent != "FOR PROCESSING" and (intent or header.get("SOPClassUID") not in _CLASSES):
+    intent = _code_string(header, "PresentationIntentType")
+    if intent:
+        is_for_processing = intent == "FOR PROCESSING"
+    else:
+        is_for_processing = header.get("SOPClassUID") in _FOR_PROCESSING_CLASSES
+    if not is_for_processing:
         return False
-    relationship = _word(header, "PixelIntensityRelationship")
+    relationship = _code_string(header, "PixelIntensityRelationship")
     if relationship == "LOG" and _sign(header):
         return True
     return relationship == "LIN" or _relationship_lut(header) is not None
@@ -35,15 +39,16 @@ def attenuation(stored: np.ndarray, rescaled: np.ndarray, header: pydicom.Datase
     """Converts a raw film's levels to minus the logarithm of the exposure, so that bone is high.
 
     Args:
-        stored: the levels that the film spans.
-        rescaled: the same levels after the Modality LUT.
-        header: one of which `is_raw` holds.
+        stored: (levels,), the stored values that the film spans.
+        rescaled: (levels,), the same values after the Modality LUT.
+        header: a dataset for which `is_raw` is true.
     """
-    values, relationship = rescaled, _word(header, "PixelIntensityRelationship")
+    values = rescaled
+    relationship = _code_string(header, "PixelIntensityRelationship")
     rising = _sign(header) >= 0  # Whether `values` rise with the exposure.
     if (item := _relationship_lut(header)) is not None:
         values = luts.look_up(stored, item, header)
-        relationship = _LUT_OUTPUTS[_word(item, "LUTFunction")]
+        relationship = _LUT_OUTPUTS[_code_string(item, "LUTFunction")]
         table = luts.entries(item, header)
         if _sign(header) and table[0] > table[-1]:
             rising = not rising
@@ -53,20 +58,23 @@ def attenuation(stored: np.ndarray, rescaled: np.ndarray, header: pydicom.Datase
         return -values if rising else values
     exposure = values if rising else _full_scale(values) - values
     exposure = exposure - min(exposure.min(), 0)
-    least = exposure[exposure > 0].min(initial=exposure.max() or 1)
-    return -np.log(np.maximum(exposure, least))
+    smallest_positive = exposure[exposure > 0].min(initial=exposure.max() or 1)
+    return -np.log(np.maximum(exposure, smallest_positive))
 
 
-def window(values: np.ndarray, in_middle: np.ndarray) -> np.ndarray:
+def clip_to_middle(values: np.ndarray, middle_counts: np.ndarray) -> np.ndarray:
     """Clips attenuations to the range of the film's middle, with a margin.
 
-    Direct exposure and the collimator's shadow would take up most of the greys. `in_middle` counts
-    the pixels there that have each of `values`.
+    Direct exposure and the collimator's shadow would otherwise take up most of the greys.
+
+    Args:
+        values: (levels,), from `attenuation`.
+        middle_counts: (levels,), how many pixels in the film's middle have each of them.
     """
-    if in_middle.sum() < 1 / _OUTLIERS:
+    if middle_counts.sum() < 1 / _OUTLIER_FRACTION:
         return values
-    shares = [_OUTLIERS, 1 - _OUTLIERS]
-    low, high = np.quantile(values, shares, weights=in_middle, method="inverted_cdf")
+    quantiles = [_OUTLIER_FRACTION, 1 - _OUTLIER_FRACTION]
+    low, high = np.quantile(values, quantiles, weights=middle_counts, method="inverted_cdf")
     margin = _MARGIN * (high - low)
     return np.clip(values, low - margin, high + margin) if margin else values
 
@@ -82,15 +90,15 @@ def _full_scale(values: np.ndarray) -> float:
 def _relationship_lut(header: pydicom.Dataset) -> pydicom.Dataset | None:
     """Finds the first table that maps stored values to the exposure or to its logarithm."""
     for item in header.get("PixelIntensityRelationshipLUTSequence") or ():
-        if _word(item, "LUTFunction") in _LUT_OUTPUTS:
+        if _code_string(item, "LUTFunction") in _LUT_OUTPUTS:
             return item
     return None
 
 
 def _sign(header: pydicom.Dataset) -> float:
-    """Gives 1 if stored values rise with the exposure, -1 if they fall, and 0 if it is not said."""
-    return sum(numbers(header, "PixelIntensityRelationshipSign"))
+    """Returns 1 if stored values rise with the exposure, -1 if they fall, and 0 if unstated."""
+    return sum(numbers_of(header, "PixelIntensityRelationshipSign"))
 
 
-def _word(header: pydicom.Dataset, key: str) -> str:
-    return text_of(header, key).strip().upper()
+def _code_string(header: pydicom.Dataset, keyword: str) -> str:
+    return text_of(header, keyword).strip().upper()

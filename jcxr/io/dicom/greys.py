@@ -1,96 +1,135 @@
-"""DICOM's grey-scale pipeline (PS3.3 C.11): Modality LUT, one VOI step, then one inversion."""
+"""Applies DICOM's grey-scale pipeline (PS3.3 C.11): Modality LUT, one VOI step, one inversion.
+
+The pipeline runs once for each stored level, and not for each pixel. So `values` here are 1-D, with
+an entry for each level, and histograms say how many pixels have each.
+"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pydicom
 
-from jcxr.imaging.borders import middle
+from jcxr.imaging.borders import central_region
 from jcxr.imaging.contrast import stretch
 from jcxr.io.dicom import exposure, luts
-from jcxr.io.dicom.facts import numbers
+from jcxr.io.dicom.elements import numbers_of
 
-_MOST_HIDDEN = 0.005  # The share of pixels that a window may clip.
-_NEEDED = 0.4  # A film needs a window that keeps less than this share of its range.
-_SAMPLES = 128  # Rows to judge a window by.
+_MAX_CLIPPED_FRACTION = 0.005  # Of the pixels, by a window that is used.
+_NARROW_WINDOW = 0.4  # A film needs a window that keeps less than this fraction of its range.
+_SATURATED = 0.498  # Beyond this, a windowed value from -0.5 to 0.5 counts as clipped.
+_SAMPLE_ROWS = 128  # About this many rows are enough to judge a window by.
 
 
-def brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
-    """Maps stored values to greys from 0 to 1, through a table with an entry for each level."""
-    if stored.itemsize > 2:
-        levels, index = np.unique(stored, return_inverse=True)
+class _LevelCounts(NamedTuple):
+    """Holds the number of sampled pixels at each level, in the whole film and in its middle."""
+
+    whole: np.ndarray
+    middle: np.ndarray
+
+
+def display_greys(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+    """Maps a film's stored integers (H, W) to float32 greys from 0 to 1, with bone bright.
+
+    Padding pixels become 0, and do not count towards the range.
+    """
+    levels, indices = _levels_and_indices(stored)
+    is_padding = _is_padding(levels, header)
+    if is_padding.any():
+        is_present = np.bincount(indices.ravel(), minlength=len(levels)) > 0
+        is_used = is_present & ~is_padding
     else:
-        stored = stored.astype(stored.dtype.newbyteorder("="), copy=False)
-        index = stored.view(f"u{stored.itemsize}")
-        levels = np.arange(256**stored.itemsize, dtype=index.dtype).view(stored.dtype)
-    padding = _is_padding(levels, header)
-    if padding.any():
-        shown = (np.bincount(index.ravel(), minlength=len(levels)) > 0) & ~padding
-    else:
-        shown = (levels >= stored.min()) & (levels <= stored.max())
+        is_used = (levels >= stored.min()) & (levels <= stored.max())
+
     table = np.zeros(len(levels), np.float32)
-    if shown.any():
-        rows = index[:: max(len(index) // _SAMPLES, 1)]
-        counts = [
-            np.bincount(x.ravel(), minlength=len(levels))[shown] for x in (rows, middle(rows))
-        ]
-        table[shown] = stretch(_greys(levels[shown].astype(float), counts[0], counts[1], header))
-    return table[index]
+    if is_used.any():
+        row_step = max(len(indices) // _SAMPLE_ROWS, 1)
+        sample = indices[::row_step]
+        counts = _LevelCounts(
+            whole=np.bincount(sample.ravel(), minlength=len(levels))[is_used],
+            middle=np.bincount(central_region(sample).ravel(), minlength=len(levels))[is_used],
+        )
+        table[is_used] = stretch(_apply_pipeline(levels[is_used].astype(float), counts, header))
+    return table[indices]
 
 
-def _greys(
-    levels: np.ndarray, everywhere: np.ndarray, in_middle: np.ndarray, header: pydicom.Dataset
-) -> np.ndarray:
-    """Maps stored `levels` to greys on any scale, with bone high."""
-    values = _modality(levels, header)
-    if exposure.is_raw(header):
-        return exposure.window(exposure.attenuation(levels, values, header), in_middle)
-    return _presentation(_voi(values, everywhere, in_middle, header), header)
+def _levels_and_indices(stored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns `levels` and `indices` such that `levels[indices]` equals `stored`.
+
+    Up to 16 bits, the levels are all that the dtype can hold, which saves sorting the pixels.
+    """
+    if stored.itemsize > 2:
+        return np.unique(stored, return_inverse=True)
+    native = stored.astype(stored.dtype.newbyteorder("="), copy=False)
+    indices = native.view(f"u{native.itemsize}")
+    levels = np.arange(256**native.itemsize, dtype=indices.dtype).view(native.dtype)
+    return levels, indices
 
 
 def _is_padding(levels: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
-    tags = [header.get("PixelPaddingValue"), header.get("PixelPaddingRangeLimit")]
-    ends = np.array([end for end in tags if isinstance(end, int)]).astype(levels.dtype)
-    return (
-        (levels >= min(ends)) & (levels <= max(ends)) if len(ends) else np.zeros_like(levels, bool)
-    )
+    """Tells for each of `levels` whether the header declares it to be padding."""
+    stated = [header.get("PixelPaddingValue"), header.get("PixelPaddingRangeLimit")]
+    limits = np.array([limit for limit in stated if isinstance(limit, int)]).astype(levels.dtype)
+    if not len(limits):
+        return np.zeros_like(levels, bool)
+    return (levels >= min(limits)) & (levels <= max(limits))
 
 
-def _modality(values: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+def _apply_pipeline(
+    levels: np.ndarray, counts: _LevelCounts, header: pydicom.Dataset
+) -> np.ndarray:
+    """Maps stored `levels` to greys on any scale, with bone high."""
+    rescaled = _apply_modality_lut(levels, header)
+    if exposure.is_raw(header):
+        attenuation = exposure.attenuation(levels, rescaled, header)
+        return exposure.clip_to_middle(attenuation, counts.middle)
+    windowed = _apply_voi(rescaled, counts, header)
+    return _apply_presentation(windowed, header)
+
+
+def _apply_modality_lut(values: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+    """Applies the Modality LUT, or else the rescale. A slope that is missing or 0 counts as 1."""
     if header.get("ModalityLUTSequence"):
         return luts.look_up(values, header.ModalityLUTSequence[0], header)
-    slope, intercept = (sum(numbers(header, key)) for key in ("RescaleSlope", "RescaleIntercept"))
-    return values * (slope or 1) + intercept
+    slope = sum(numbers_of(header, "RescaleSlope")) or 1
+    intercept = sum(numbers_of(header, "RescaleIntercept"))
+    return values * slope + intercept
 
 
-def _voi(
-    values: np.ndarray, everywhere: np.ndarray, in_middle: np.ndarray, header: pydicom.Dataset
-) -> np.ndarray:
-    """The first VOI LUT that shows anything, or else the first window that hides nothing.
+def _apply_voi(values: np.ndarray, counts: _LevelCounts, header: pydicom.Dataset) -> np.ndarray:
+    """Applies the first VOI LUT that shows anything, or else the first window that hides nothing.
 
-    A window that the film needs may hide what lies outside its middle. `everywhere` and
-    `in_middle` count the pixels that have each of `values`.
+    A narrow window, which the film needs, may hide what lies outside the film's middle. If nothing
+    fits, `values` are returned as they are.
     """
     for item in header.get("VOILUTSequence") or ():
-        if np.ptp(shown := luts.look_up(values, item, header)):
-            return shown
-    for shown in _windows(values, header):
-        low, high = shown < -0.498, shown > 0.498
-        if not np.ptp(shown) or (low | high).all():
+        mapped = luts.look_up(values, item, header)
+        if np.ptp(mapped):
+            return mapped
+    for windowed in _windows(values, header):
+        is_black = windowed < -_SATURATED
+        is_white = windowed > _SATURATED
+        is_visible = ~(is_black | is_white)
+        if not np.ptp(windowed) or not is_visible.any():
             continue
-        needed = np.ptp(values[~(low | high)]) < _NEEDED * np.ptp(values)
-        counts = in_middle if needed else everywhere
-        # Of the values that run together at an end, the commonest may be a plain background.
-        hidden = sum(counts[end].sum() - counts[end].max(initial=0) for end in (low, high))
-        if hidden <= _MOST_HIDDEN * counts.sum():
-            return shown
+        is_narrow = np.ptp(values[is_visible]) < _NARROW_WINDOW * np.ptp(values)
+        histogram = counts.middle if is_narrow else counts.whole
+        clipped = _count_clipped(histogram[is_black]) + _count_clipped(histogram[is_white])
+        if clipped <= _MAX_CLIPPED_FRACTION * histogram.sum():
+            return windowed
     return values
 
 
+def _count_clipped(histogram: np.ndarray) -> int:
+    """Counts the pixels at one end of a window, less the commonest level: it may be background."""
+    return histogram.sum() - histogram.max(initial=0)
+
+
 def _windows(values: np.ndarray, header: pydicom.Dataset) -> Iterator[np.ndarray]:
-    """`values` from -0.5 to 0.5, under each window in turn."""
+    """Yields `values` under each of the header's usable windows in turn, from -0.5 to 0.5."""
     function = header.get("VOILUTFunction")
-    centres, widths = numbers(header, "WindowCenter"), numbers(header, "WindowWidth")
+    centres = numbers_of(header, "WindowCenter")
+    widths = numbers_of(header, "WindowWidth")
     for centre, width in zip(centres, widths, strict=False):
         if function == "SIGMOID" and width > 0:
             yield np.tanh(2 * (values - centre) / width) / 2
@@ -100,8 +139,11 @@ def _windows(values: np.ndarray, header: pydicom.Dataset) -> Iterator[np.ndarray
             yield np.clip((values - centre + 0.5) / (width - 1), -0.5, 0.5)
 
 
-def _presentation(values: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
-    """MONOCHROME1, INVERSE and a falling Presentation LUT all describe the same one inversion."""
+def _apply_presentation(values: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+    """Applies any Presentation LUT, and inverts at most once.
+
+    MONOCHROME1, INVERSE and a falling Presentation LUT all describe the same one inversion.
+    """
     inverted = header.PhotometricInterpretation == "MONOCHROME1"
     inverted |= header.get("PresentationLUTShape") == "INVERSE"
     if header.get("PresentationLUTSequence"):

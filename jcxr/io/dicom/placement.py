@@ -1,4 +1,4 @@
-"""Laying a segmentation's frame on its film, by turning and shifting alone."""
+"""Aligns a segmentation's frame with its film, by quarter turns, flips and whole-pixel shifts."""
 
 from typing import NamedTuple
 
@@ -12,16 +12,19 @@ from jcxr.io.dicom.planes import Vector
 _ANGLE_TOLERANCE = 0.002  # In radians.
 _PIXEL_TOLERANCE = 0.1
 _PLANE_TOLERANCE_MM = 1.0
-_UNTURNED = np.eye(2, dtype=int)
+_IDENTITY = np.eye(2, dtype=int)
 _FIX = "Export it on its film's own grid."
 
 
 class FramePlane(NamedTuple):
-    """What a segmentation says of where one of its frames lies. It may say nothing.
+    """Holds what a segmentation says of where one of its frames lies, which may be nothing.
 
     Attributes:
+        orientation: the direction cosines along a row, then down a column.
+        position: the centre of the first pixel, in millimetres.
+        spacing: the millimetres between rows, then between columns.
         preserved: SpatialLocationsPreserved, which is `YES` if each pixel lies on the film's.
-        by_dcmqi: whether dcmqi wrote it, in which case the rest is that of a label image.
+        by_dcmqi: whether dcmqi wrote it, in which case the geometry is that of a label image.
     """
 
     orientation: Vector | None
@@ -34,10 +37,19 @@ class FramePlane(NamedTuple):
 def lay_on_film(
     path: str, frame: np.ndarray, plane: FramePlane, film: pydicom.Dataset
 ) -> np.ndarray:
-    """Moves a `frame` of the segmentation at `path` onto the film's grid.
+    """Moves one frame of a segmentation onto its film's grid, without resampling.
+
+    Args:
+        path: the segmentation, for messages.
+        frame: (rows, columns), as it is stored.
+        plane: where the segmentation says that the frame lies.
+        film: the film's header.
+
+    Returns:
+        An array of the film's shape and the frame's dtype.
 
     Raises:
-        InputError: if that would take resampling, or the files leave its place open.
+        InputError: if that would take resampling, or the files leave its position in doubt.
     """
     shape = film.Rows, film.Columns
     if plane.orientation is None:
@@ -46,28 +58,36 @@ def lay_on_film(
         if frame.shape != shape:
             raise InputError(f"{path} has another size than its film, and no geometry. {_FIX}")
         return frame
-    stated = planes.orientation(film)
     frame_axes = _axes(plane.orientation)
-    film_axes = _axes(stated or planes.DEFAULT_ORIENTATION)
-    turn = _turn(frame_axes, film_axes)
     if frame.shape == shape and _is_pixel_for_pixel(frame_axes, plane.preserved, film):
         return frame
+    return _turn_and_shift(path, frame, frame_axes, plane, film)
+
+
+def _turn_and_shift(
+    path: str, frame: np.ndarray, frame_axes: np.ndarray, plane: FramePlane, film: pydicom.Dataset
+) -> np.ndarray:
+    """Places a frame by its geometry, and pads it to the film's size if it is cropped."""
+    film_axes = _axes(planes.orientation(film) or planes.DEFAULT_ORIENTATION)
+    turn = _find_turn(frame_axes, film_axes)
     if turn is None:
         raise InputError(f"{path} lies in another plane than its film, or at an angle. {_FIX}")
     if plane.by_dcmqi:
-        _refuse_open_orientation(path, frame_axes, film)
+        _refuse_ambiguous_orientation(path, frame_axes, film)
 
+    shape = film.Rows, film.Columns
     turned, first_pixel = _turned(frame, turn)
-    spacing = np.array(plane.spacing or [*planes.spacings(film), planes.DEFAULT_SPACING][0])
+    stated_spacing, _ = planes.first_spacing(film)
+    spacing = np.array(plane.spacing or stated_spacing or planes.DEFAULT_SPACING)
     film_spacing = np.abs(turn) @ spacing
     offset = None
     if plane.position:
         corner = plane.position + (first_pixel * spacing) @ frame_axes
-        offset = _offset(corner, film_axes, film_spacing, film)
+        offset = _pixel_offset(corner, film_axes, film_spacing, film)
     if turned.shape == shape:
         # A film with no position cannot contradict a frame that lies the same way.
-        is_free = not planes.position(film) and np.array_equal(turn, _UNTURNED)
-        if is_free or plane.position is None or offset == (0, 0):
+        is_unconstrained = not planes.position(film) and np.array_equal(turn, _IDENTITY)
+        if is_unconstrained or plane.position is None or offset == (0, 0):
             return turned
         raise InputError(f"{path} has its film's size, but lies in another place. {_FIX}")
     if not _is_film_spacing(film_spacing, turned.shape, film):
@@ -78,18 +98,18 @@ def lay_on_film(
 
 
 def _axes(orientation: Vector) -> np.ndarray:
-    """Gives the unit vectors (2, 3) in which an array's first and second index grow."""
+    """Returns the unit vectors (2, 3) in which an array's first and second index grow."""
     return np.reshape(orientation, (2, 3))[::-1]
 
 
-def _turn(frame_axes: np.ndarray, film_axes: np.ndarray) -> np.ndarray | None:
+def _find_turn(frame_axes: np.ndarray, film_axes: np.ndarray) -> np.ndarray | None:
     """Finds the signed permutation (2, 2) from the frame's axes to the film's, if there is one."""
     turn = np.rint(film_axes @ frame_axes.T).astype(int)
     return turn if np.allclose(turn @ frame_axes, film_axes, atol=_ANGLE_TOLERANCE) else None
 
 
 def _is_pixel_for_pixel(frame_axes: np.ndarray, preserved: str, film: pydicom.Dataset) -> bool:
-    """Says whether a frame of the film's size lies on it as it is, whatever its position."""
+    """Tells whether a frame of the film's size lies on it as it is, whatever its position."""
     stated = planes.orientation(film)
     film_axes = _axes(stated or planes.lettered_orientation(film))
     is_parallel = np.allclose(frame_axes, film_axes, atol=_ANGLE_TOLERANCE)
@@ -98,7 +118,7 @@ def _is_pixel_for_pixel(frame_axes: np.ndarray, preserved: str, film: pydicom.Da
     return preserved == "YES" or is_parallel
 
 
-def _refuse_open_orientation(path: str, frame_axes: np.ndarray, film: pydicom.Dataset) -> None:
+def _refuse_ambiguous_orientation(path: str, frame_axes: np.ndarray, film: pydicom.Dataset) -> None:
     """Refuses a frame from dcmqi that may have been drawn on either of two copies of the film.
 
     ITK and dcm2niix both put a film with no position in the plane z = 0, but dcm2niix reverses its
@@ -117,10 +137,11 @@ def _turned(frame: np.ndarray, turn: np.ndarray) -> tuple[np.ndarray, np.ndarray
     is_reversed = turn.sum(axis=0) < 0
     first_pixel = np.where(is_reversed, np.subtract(frame.shape, 1), 0)
     flipped = np.flip(frame, tuple(np.flatnonzero(is_reversed).tolist()))
-    return (flipped if turn[0, 0] else flipped.T), first_pixel
+    is_transposed = turn[0, 0] == 0
+    return (flipped.T if is_transposed else flipped), first_pixel
 
 
-def _offset(
+def _pixel_offset(
     point: np.ndarray, axes: np.ndarray, spacing: np.ndarray, film: pydicom.Dataset
 ) -> tuple[int, int] | None:
     """Finds the row and column of the film's grid at `point`, if it is the centre of a pixel."""
@@ -133,7 +154,7 @@ def _offset(
 
 
 def _is_film_spacing(spacing: np.ndarray, shape: tuple[int, ...], film: pydicom.Dataset) -> bool:
-    """Says whether a frame of `shape` has the film's own pixels, and was not resampled."""
+    """Tells whether a frame of `shape` has the film's own pixels, and was not resampled."""
     stated = planes.spacings(film)
     if any(np.allclose(spacing, each, rtol=1e-4) for each in stated):
         return True
@@ -149,7 +170,8 @@ def _pasted(
 ) -> np.ndarray:
     """Copies a frame onto a blank film, with its first pixel at `offset`."""
     rows, columns = np.nonzero(frame)
-    film_rows, film_columns = rows + offset[0], columns + offset[1]
+    film_rows = rows + offset[0]
+    film_columns = columns + offset[1]
     inside = (film_rows >= 0) & (film_rows < shape[0])
     inside &= (film_columns >= 0) & (film_columns < shape[1])
     if not inside.all():

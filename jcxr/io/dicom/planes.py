@@ -1,4 +1,4 @@
-"""Where a film lies in the patient's coordinates.
+"""Reads where a film lies in the patient's coordinates (LPS).
 
 Radiographs seldom say. ITK, which reads them for 3D Slicer, then puts them in the plane z = 0 with
 the first pixel at the origin, and segmentations that are to lie on them must do the same.
@@ -7,24 +7,32 @@ the first pixel at the origin, and segmentations that are to lie on them must do
 import numpy as np
 import pydicom
 
-from jcxr.io.dicom.facts import numbers
+from jcxr.io.dicom.elements import numbers_of
 
 DEFAULT_ORIENTATION = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 DEFAULT_POSITION = (0.0, 0.0, 0.0)
 DEFAULT_SPACING = (1.0, 1.0)
 
-_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
-_LETTERS = {
-    **{"L": (1.0, 0.0, 0.0), "P": (0.0, 1.0, 0.0), "H": (0.0, 0.0, 1.0)},
-    **{"R": (-1.0, 0.0, 0.0), "A": (0.0, -1.0, 0.0), "F": (0.0, 0.0, -1.0)},
+_SPACING_KEYWORDS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
+_DIRECTIONS = {
+    "L": (1.0, 0.0, 0.0),
+    "R": (-1.0, 0.0, 0.0),
+    "P": (0.0, 1.0, 0.0),
+    "A": (0.0, -1.0, 0.0),
+    "H": (0.0, 0.0, 1.0),
+    "F": (0.0, 0.0, -1.0),
 }
 
 Vector = tuple[float, ...]
 
 
 def orientation(header: pydicom.Dataset) -> Vector | None:
-    """Reads the directions along a row and down a column, and evens out their rounding."""
-    cosines = numbers(header, "ImageOrientationPatient")
+    """Reads the six direction cosines along a row and down a column, made exactly orthonormal.
+
+    Returns:
+        None if ImageOrientationPatient is missing, or is further off than rounding explains.
+    """
+    cosines = numbers_of(header, "ImageOrientationPatient")
     if len(cosines) != 6:
         return None
     axes = np.reshape(cosines, (2, 3))
@@ -32,34 +40,39 @@ def orientation(header: pydicom.Dataset) -> Vector | None:
         return None
     along = axes[0] / np.linalg.norm(axes[0])
     down = axes[1] - (axes[1] @ along) * along
-    return (*along.tolist(), *(down / np.linalg.norm(down)).tolist())
+    down = down / np.linalg.norm(down)
+    return (*along.tolist(), *down.tolist())
 
 
 def lettered_orientation(header: pydicom.Dataset) -> Vector:
-    """Gives the same two directions from PatientOrientation, or else as a frontal film has them."""
+    """Derives the six direction cosines from PatientOrientation, or else assumes a frontal film."""
     match [str(letters)[:1] for letters in header.get("PatientOrientation") or ()]:
-        case [along, down] if along in _LETTERS and down in _LETTERS:
-            return (*_LETTERS[along], *_LETTERS[down])
-    return (*_LETTERS["L"], *_LETTERS["F"])
+        case [along, down] if along in _DIRECTIONS and down in _DIRECTIONS:
+            return (*_DIRECTIONS[along], *_DIRECTIONS[down])
+    return (*_DIRECTIONS["L"], *_DIRECTIONS["F"])
 
 
 def position(header: pydicom.Dataset) -> Vector | None:
-    """Reads the centre of the first pixel, in millimetres."""
-    point = numbers(header, "ImagePositionPatient")
+    """Reads the centre of the first pixel in millimetres, or returns None if it is not stated."""
+    point = numbers_of(header, "ImagePositionPatient")
     return tuple(point) if len(point) == 3 else None
 
 
-def spacings(header: pydicom.Dataset, keys: tuple[str, ...] = _SPACINGS) -> list[Vector]:
-    """Lists the usable spacings among `keys`, each in millimetres between rows and columns."""
-    pairs = [tuple(numbers(header, key)) for key in keys]
+def spacings(
+    header: pydicom.Dataset, keywords: tuple[str, ...] = _SPACING_KEYWORDS
+) -> list[Vector]:
+    """Lists the usable spacings among `keywords`, each in millimetres between rows and columns."""
+    pairs = [tuple(numbers_of(header, keyword)) for keyword in keywords]
     return [pair for pair in pairs if len(pair) == 2 and min(pair) > 0]
 
 
 def first_spacing(header: pydicom.Dataset) -> tuple[tuple[float, float] | None, str]:
     """Returns the first of a film's `spacings`, if it has any, and the element that gives it."""
-    for key in _SPACINGS:
-        for row, column in spacings(header, (key,)):
-            return (row, column), key
+    for keyword in _SPACING_KEYWORDS:
+        usable = spacings(header, (keyword,))
+        if usable:
+            row, column = usable[0]
+            return (row, column), keyword
     return None, ""
 
 

@@ -1,4 +1,4 @@
-"""Masks as a DICOM Segmentation."""
+"""Writes masks as a DICOM Segmentation."""
 
 import colorsys
 from collections.abc import Collection
@@ -13,36 +13,41 @@ from jcxr.io.dicom.concepts import concept_of
 from jcxr.io.dicom.text import long_string, printable
 from jcxr.io.dicom.uids import array_digest, uid_of
 
+_SERIES_NUMBER = 9001
 _HUE_STEP = 0.382  # The golden angle, in turns, keeps any number of colours apart.
 
 
 def encode_seg(
-    source: derived.Source, masks: Masks, *, lesions: Collection[str], model: derived.ModelId
+    source: derived.SourceImage, masks: Masks, *, lesions: Collection[str], model: derived.ModelId
 ) -> bytes:
     """Encodes each mask as a binary segment, so that masks may overlap.
 
     Args:
-        source: the film, from `derived.source_of`.
-        masks: boolean, on the film's grid.
+        source: the film, from `derived.read_source_image`.
+        masks: boolean (H, W) by structure, on the film's grid.
         lesions: the structures that are lesions. All others are organs.
         model: what made the masks.
+
+    Returns:
+        The content of a DICOM file.
     """
-    planes = np.stack(list(masks.values())).astype(bool, copy=False).view(np.uint8)
+    frames = np.stack(list(masks.values())).astype(bool, copy=False).view(np.uint8)
     kinds = [(name, name in lesions) for name in masks]
-    uid = derived.result_uid(source, model, ["SEG", kinds, array_digest(np.packbits(planes))])
+    result = ["SEG", kinds, array_digest(np.packbits(frames))]
+    uid = derived.result_uid(source, model, result)
     segments = [
-        _describe(number, name, is_lesion=name in lesions, model=model)
+        _describe_segment(number, name, is_lesion=name in lesions, model=model)
         for number, name in enumerate(masks, 1)
     ]
     segmentation = hd.seg.Segmentation(
         source_images=[source],
-        pixel_array=np.moveaxis(planes, 0, -1)[None],
+        pixel_array=np.moveaxis(frames, 0, -1)[None],
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
         segment_descriptions=segments,
         device_serial_number="0",
         content_label="CHEST",
         omit_empty_frames=False,
-        **derived.new_instance(uid, model, 9001, "segmentation"),
+        **derived.new_instance(uid, model, _SERIES_NUMBER, "segmentation"),
     )
     segmentation.ContentCreatorName = ""  # DCMTK warns without it.
     # highdicom draws this UID at random.
@@ -51,10 +56,10 @@ def encode_seg(
     return derived.encode(segmentation, source)
 
 
-def _describe(
+def _describe_segment(
     number: int, name: str, *, is_lesion: bool, model: derived.ModelId
 ) -> hd.seg.SegmentDescription:
-    """Says what one segment shows, and which model drew it."""
+    """Describes what one segment shows, and which model drew it."""
     concept = concept_of(name, is_lesion=is_lesion)
     algorithm = hd.AlgorithmIdentificationSequence(
         name=long_string(model.name),
@@ -62,7 +67,8 @@ def _describe(
         version=model.digest,
         source=f"{derived.NAME} {derived.VERSION}",
     )
-    colour = colorsys.hsv_to_rgb(number * _HUE_STEP % 1, 0.65, 0.95)
+    hue = number * _HUE_STEP % 1
+    red, green, blue = (round(255 * level) for level in colorsys.hsv_to_rgb(hue, 0.65, 0.95))
     description = hd.seg.SegmentDescription(
         segment_number=number,
         segment_label=long_string(name),
@@ -70,7 +76,7 @@ def _describe(
         segmented_property_type=concept.type,
         algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
         algorithm_identification=algorithm,
-        display_color=hd.color.CIELabColor.from_rgb(*(round(255 * part) for part in colour)),
+        display_color=hd.color.CIELabColor.from_rgb(red, green, blue),
     )
     description.SegmentDescription = printable(name)[:1024]  # The label may have been cut.
     if concept.side:

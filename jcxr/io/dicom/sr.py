@@ -1,4 +1,4 @@
-"""The cardiothoracic ratio as a DICOM measurement report (PS3.16, TID 1500)."""
+"""Writes the cardiothoracic ratio as a DICOM measurement report (PS3.16, TID 1500)."""
 
 from collections.abc import Sequence
 
@@ -13,26 +13,38 @@ from jcxr.io.dicom.text import printable
 from jcxr.io.dicom.uids import uid_of
 
 # A structure's leftmost and rightmost pixels, each as (x, y).
-Ends = tuple[tuple[int, int], tuple[int, int]]
+Endpoints = tuple[tuple[int, int], tuple[int, int]]
 
+_SERIES_NUMBER = 9002
 _PIXELS = Code("{pixels}", "UCUM", "pixels")
 
 
 def encode_sr(
-    source: derived.Source,
+    source: derived.SourceImage,
     *,
     ctr: float,
-    heart: Ends,
-    chest: Ends,
+    heart: Endpoints,
+    chest: Endpoints,
     column_mm: float | None,
     comments: Sequence[str],
     model: derived.ModelId,
 ) -> bytes:
-    """Encodes the ratio and both widths, which are in pixels unless `column_mm` is given.
+    """Encodes the cardiothoracic ratio and both widths as a structured report.
 
     DICOM's codes for a cardiothoracic ratio and a thoracic diameter are those of fetal ultrasound.
     So the ratio has a private code, and the chest has SNOMED's Width. The heart cannot have that
     too: dcmqi reads only the group's finding site, and would report two widths of the chest.
+
+    Args:
+        source: the film, from `derived.read_source_image`.
+        heart: its leftmost and rightmost pixels on the film's grid, each as (x, y).
+        chest: the same two pixels of the chest.
+        column_mm: the spacing between columns. If it is None, the widths are in pixels.
+        comments: sentences to add to the measurements, such as warnings.
+        model: what made the measurements.
+
+    Returns:
+        The content of a DICOM file.
     """
     ends = np.array([heart, chest]).tolist()
     result = ["SR", float(ctr), ends, float(column_mm or 0), list(comments)]
@@ -45,8 +57,8 @@ def encode_sr(
         finding_sites=[sr.FindingSite(codes.SCT.Chest)],
         measurements=[
             sr.Measurement(ratio, float(ctr), codes.UCUM.Ratio),
-            _width(source, diameter, heart, column_mm),
-            _width(source, codes.SCT.Width, chest, column_mm, site=codes.SCT.Chest),
+            _width_measurement(source, diameter, heart, column_mm),
+            _width_measurement(source, codes.SCT.Width, chest, column_mm, site=codes.SCT.Chest),
         ],
         source_images=[sr.SourceImageForMeasurementGroup.from_source_image(source)],
     )
@@ -57,30 +69,31 @@ def encode_sr(
         observer_device_context=sr.ObserverContext(codes.DCM.Device, device)
     )
     report = sr.MeasurementReport(context, codes.SCT.ImagingProcedure, [group])
-    instance = derived.new_instance(uid, model, 9002, "cardiothoracic ratio")
+    instance = derived.new_instance(uid, model, _SERIES_NUMBER, "cardiothoracic ratio")
     document = sr.ComprehensiveSR([source], report[0], is_complete=True, **instance)
     return derived.encode(document, source)
 
 
-def _width(
-    source: derived.Source,
+def _width_measurement(
+    source: derived.SourceImage,
     name: Code | sr.CodedConcept,
-    ends: Ends,
+    ends: Endpoints,
     column_mm: float | None,
     *,
     site: Code | None = None,
 ) -> sr.Measurement:
-    """Describes a width, with a level line on the film from edge to edge."""
+    """Describes a width, with a horizontal line on the film from edge to edge."""
     (left, left_y), (right, right_y) = ends
-    level = (left_y + right_y) / 2 + 0.5  # The first pixel reaches from 0 to 1.
+    line_y = (left_y + right_y) / 2 + 0.5  # The first pixel reaches from 0 to 1.
     line = sr.CoordinatesForMeasurement(
         sr.GraphicTypeValues.POLYLINE,
-        np.array([[left, level], [right + 1, level]]),
+        np.array([[left, line_y], [right + 1, line_y]]),
         sr.SourceImageForRegion.from_source_image(source),
     )
+    width = (right + 1 - left) * (column_mm or 1)
     return sr.Measurement(
         name,
-        round(float((right + 1 - left) * (column_mm or 1)), 1),
+        round(float(width), 1),
         codes.UCUM.Millimeter if column_mm else _PIXELS,
         finding_sites=[sr.FindingSite(site)] if site else None,
         referenced_coordinates=[line],

@@ -1,4 +1,7 @@
-"""Header values that a user asks for by name. Nothing else brings free text out of a header."""
+"""Reads the header values that a user asks for by name.
+
+Nothing else brings a header's free text into jcxr's tables.
+"""
 
 import re
 from collections.abc import Sequence
@@ -7,21 +10,26 @@ from pydicom import datadict
 from pydicom.multival import MultiValue
 
 from jcxr.errors import InputError, suggest
-from jcxr.io.dicom.reader import opened
+from jcxr.io.dicom.reader import open_dicom
 
-_NOT_TEXT = ("O", "SQ", "UN")
+_BINARY_VR_PREFIXES = ("O", "SQ", "UN")  # Elements of these kinds hold no text to show.
 
 
-def keywords(names: Sequence[str]) -> list[str]:
-    """DICOM's own spelling of each of `names`, whatever their case and spacing."""
+def resolve_keywords(names: Sequence[str]) -> list[str]:
+    """Returns DICOM's own spelling of each of `names` once, whatever their case and spacing.
+
+    Raises:
+        InputError: if one is not the keyword of a text or number element.
+    """
     known = {
         keyword.lower(): keyword
         for keyword, tag in datadict.keyword_dict.items()
-        if keyword and not datadict.dictionary_VR(tag).startswith(_NOT_TEXT)
+        if keyword and not datadict.dictionary_VR(tag).startswith(_BINARY_VR_PREFIXES)
     }
     found = []
     for name in names:
-        if (plain := re.sub("[^a-z0-9]", "", name.lower())) not in known:
+        plain = re.sub("[^a-z0-9]", "", name.lower())
+        if plain not in known:
             advice = suggest(name, known.values(), "Give a keyword such as AccessionNumber.")
             raise InputError(f"DICOM has no text or number called {name}. {advice}")
         found.append(known[plain])
@@ -29,11 +37,16 @@ def keywords(names: Sequence[str]) -> list[str]:
 
 
 def read_tags(path: str, names: Sequence[str]) -> dict[str, str]:
-    """Several values of one element are joined by backslashes, as in the file."""
-    with opened(path) as header:
-        values = {name: header.get(name) for name in names}
-        return {
-            name: "\\".join(map(str, value if isinstance(value, MultiValue) else [value]))
-            for name, value in values.items()
-            if value is not None
-        }
+    """Reads the elements with the keywords `names` as text, and leaves out missing ones.
+
+    Several values of one element are joined by backslashes, as in the file.
+    """
+    texts = {}
+    with open_dicom(path) as header:
+        for name in names:
+            value = header.get(name)
+            if isinstance(value, MultiValue):
+                texts[name] = "\\".join(map(str, value))
+            elif value is not None:
+                texts[name] = str(value)
+    return texts

@@ -1,4 +1,4 @@
-"""Names of any length and alphabet, made fit for DICOM's text elements."""
+"""Makes names of any length and alphabet fit for DICOM's text elements."""
 
 import re
 

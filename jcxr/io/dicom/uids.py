@@ -1,4 +1,4 @@
-"""UIDs that follow from what they name, so that the same work gives the same UIDs."""
+"""Derives UIDs from what they name, so that the same work gives the same UIDs."""
 
 import hashlib
 import json
@@ -10,14 +10,14 @@ import numpy as np
 import pydicom
 
 from jcxr.io.dicom.codecs import stored_values
-from jcxr.io.dicom.facts import text_of
+from jcxr.io.dicom.elements import text_of
 
-_PATIENT = ("PatientID", "IssuerOfPatientID", "PatientName")
-_STATED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
+_PATIENT_KEYWORDS = ("PatientID", "IssuerOfPatientID", "PatientName")
+_UID_KEYWORDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
 
 
 class FilmUids(NamedTuple):
-    """A film's UIDs, made up where it has none.
+    """Holds a film's UIDs, which are derived from its content where it has none.
 
     Attributes:
         digest: of its stored values and the other UIDs. It tells apart films to which an
@@ -31,24 +31,25 @@ class FilmUids(NamedTuple):
     digest: str
 
 
-def uid_of(*facts: object) -> str:
+def uid_of(*values: object) -> str:
     """Makes a UID under the root for UUIDs (PS3.5 B.2) from values that JSON can hold."""
-    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(['jcxr', *facts])).int}"
+    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(['jcxr', *values])).int}"
 
 
 def array_digest(array: np.ndarray) -> str:
-    """Digests an array's shape and bytes."""
+    """Hashes an array's shape and bytes."""
     digest = hashlib.sha256(str(array.shape).encode())
     digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 
 def film_uids(path: str, header: pydicom.Dataset) -> FilmUids:
-    """Reads a film's UIDs, and makes up those that it lacks. It decodes the pixels."""
-    pixels = array_digest(stored_values(path, header).astype("<i4"))
-    facts = [pixels, *(text_of(header, key) for key in (*_PATIENT, *_STATED))]
-    study, series, instance = (str(header.get(key) or uid_of(key, facts)) for key in _STATED)
-    digest = hashlib.sha256(json.dumps([pixels, study, series, instance]).encode()).hexdigest()
+    """Reads a film's UIDs, and derives those that it lacks. It decodes the pixels."""
+    pixel_digest = array_digest(stored_values(path, header).astype("<i4"))
+    values = [pixel_digest, *(text_of(header, key) for key in (*_PATIENT_KEYWORDS, *_UID_KEYWORDS))]
+    study, series, instance = (str(header.get(key) or uid_of(key, values)) for key in _UID_KEYWORDS)
+    identity = json.dumps([pixel_digest, study, series, instance])
+    digest = hashlib.sha256(identity.encode()).hexdigest()
     frame = text_of(header, "FrameOfReferenceUID")
     if not re.fullmatch(pydicom.uid.RE_VALID_UID, frame):  # Such as ANONYMIZED.
         frame = uid_of("FrameOfReferenceUID", digest)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pydicom
 
 from jcxr.io import views
-from jcxr.io.dicom.facts import orientation, text_of
+from jcxr.io.dicom.elements import orientation, text_of
 
 # SNOMED CT's codes, and the SNOMED RT codes that they replaced (PS3.16, CID 4010, 19 and 20).
 _CODES = {
@@ -27,38 +27,61 @@ _CODES = {
 }
 _WORD_OF_CODE = {code: word for word, codes in _CODES.items() for code in codes.split()}
 
-_OF_THE_FILM = ("SeriesDescription", "AcquisitionDeviceProcessingDescription")
-_OF_THE_STUDY = (
-    *("ProtocolName", "ImageComments", "PerformedProcedureStepDescription"),
-    *("StudyDescription", "RequestedProcedureDescription"),
+_FILM_DESCRIPTIONS = ("SeriesDescription", "AcquisitionDeviceProcessingDescription")
+_STUDY_DESCRIPTIONS = (
+    "ProtocolName",
+    "ImageComments",
+    "PerformedProcedureStepDescription",
+    "StudyDescription",
+    "RequestedProcedureDescription",
 )
 _STUDY_CODES = (
-    *("PerformedProtocolCodeSequence", "ProcedureCodeSequence", "RequestedProcedureCodeSequence"),
+    "PerformedProtocolCodeSequence",
+    "ProcedureCodeSequence",
+    "RequestedProcedureCodeSequence",
 )
 
 
 def read_view(header: pydicom.Dataset) -> str:
-    """Returns a word from the fixed lists in `jcxr.io.views`, or nothing if no element says."""
-    coded = _code_words(header, "ViewCodeSequence")
-    stated = [views.stated_view(text) for text in (text_of(header, "ViewPosition"), *coded)]
-    described = [views.described_view(text_of(header, key)) for key in _OF_THE_FILM]
-    if orientation(header)[:1] in (["A"], ["P"]):  # Its rows run from front to back.
-        described.append("LATERAL")
-    texts = [text_of(header, key) for key in _OF_THE_STUDY]
-    texts += [text for key in _STUDY_CODES for text in _code_words(header, key)]
-    ordered = [views.ordered_view(text) for text in texts]
-    view = views.settle(stated, described, ordered)
-
+    """Returns the view as a word from `jcxr.io.views`, or an empty string if no element says."""
+    view = views.resolve_view(
+        _stated_views(header), _described_views(header), _ordered_views(header)
+    )
     posture = views.described_view(" ".join(_code_words(header, "PatientOrientationCodeSequence")))
     if posture in views.OTHER_VIEWS:
         return posture
     is_supine = posture == "AP" or text_of(header, "PatientPosition") in ("HFS", "FFS")
-    return view or ("AP" if is_supine else "")
+    if not view and is_supine:
+        return "AP"
+    return view
 
 
-def _code_words(header: pydicom.Dataset, key: str) -> Iterator[str]:
+def _stated_views(header: pydicom.Dataset) -> list[str]:
+    """Reads the elements that are meant for the view."""
+    texts = [text_of(header, "ViewPosition"), *_code_words(header, "ViewCodeSequence")]
+    return [views.stated_view(text) for text in texts]
+
+
+def _described_views(header: pydicom.Dataset) -> list[str]:
+    """Reads the elements that describe this film or its series."""
+    described = [views.described_view(text_of(header, keyword)) for keyword in _FILM_DESCRIPTIONS]
+    if orientation(header)[:1] in (["A"], ["P"]):  # Its rows run from front to back.
+        described.append("LATERAL")
+    return described
+
+
+def _ordered_views(header: pydicom.Dataset) -> list[str]:
+    """Reads the elements that describe the whole study."""
+    texts = [text_of(header, keyword) for keyword in _STUDY_DESCRIPTIONS]
+    for keyword in _STUDY_CODES:
+        texts += _code_words(header, keyword)
+    return [views.study_view(text) for text in texts]
+
+
+def _code_words(header: pydicom.Dataset, keyword: str) -> Iterator[str]:
     """Yields the word for each code of a sequence and for its modifiers, or else its meaning."""
-    for item in header.get(key) or ():
+    for item in header.get(keyword) or ():
         code = text_of(item, "CodeValue")
-        yield _WORD_OF_CODE.get(code) or text_of(item, "CodeMeaning") or (code and views.UNCLEAR)
+        fallback = views.UNCLEAR if code else ""
+        yield _WORD_OF_CODE.get(code) or text_of(item, "CodeMeaning") or fallback
         yield from _code_words(item, "PatientOrientationModifierCodeSequence")

@@ -1,1 +1,1 @@
-"""Lungs without labels: the method of oriented Gaussian derivatives, its baselines, and ours."""
+"""Finds lungs without labels: by oriented Gaussian derivatives, two baselines, or basins."""

@@ -1,46 +1,65 @@
-"""The paper's two baselines, on a film of 256 pixels: a threshold, and then morphology."""
+"""Finds lungs by the paper's two baselines: a threshold of the body, and then morphology."""
 
 import numpy as np
 from scipy import ndimage
 
 from jcxr.imaging import filters, histograms
-from jcxr.imaging.morphology import dilated, eroded, spanned
-from jcxr.methods.unsupervised.stages import WHITE, Lungs, Sheet, two_lungs
-from jcxr.methods.unsupervised.stages import otsu as otsu_threshold
+from jcxr.imaging.morphology import dilate, erode, fill_rows
+from jcxr.methods.unsupervised.stages import WHITE, Lungs, StageSheet, otsu_threshold, select_lungs
 
-SIDE = 256
+SIDE = 256  # The side in pixels of the square film that both take.
 
-_SOLID = 0.55  # As a share of white.
-_OPENING, _CLOSING, _GROWTH = 2, 8, 2  # The reach of each square.
-
-
-def otsu(image: np.ndarray, sheet: Sheet) -> Lungs:
-    """Otsu's threshold of the body, in whose histogram pixels on slopes count for more."""
-    smooth, body = _body(image, sheet)
-    sheet["slopes"] = slopes = np.sqrt(np.hypot(*filters.gradient(image, 4)))
-    level = otsu_threshold(smooth[body], slopes[body])
-    return _tidy(body & (smooth < level), image, sheet, "Otsu's threshold")
+_BODY_WALL_GREY = 0.55  # The least, as a fraction of the brightest pixel.
+_CLUSTERS = 4
+_LUNG_CLUSTERS = 2  # How many of the darkest clusters are lung.
+_OPENING_RADIUS = 2
+_CLOSING_RADIUS = 8
+_DILATION_RADIUS = 2
 
 
-def fcm(image: np.ndarray, sheet: Sheet) -> Lungs:
-    """The two darker of the body's four fuzzy clusters."""
-    smooth, body = _body(image, sheet)
-    clusters = np.full(image.shape, 4, np.uint8)
-    clusters[body] = histograms.fuzzy_clusters((WHITE * smooth[body]).astype(np.intp), 4)
-    sheet["four clusters"] = clusters
-    return _tidy(clusters < 2, image, sheet, "fuzzy c-means")
+def otsu(image: np.ndarray, sheet: StageSheet) -> Lungs:
+    """Finds the lungs as the part of the body that is darker than Otsu's threshold.
 
-
-def _body(image: np.ndarray, sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
+    In the histogram, a pixel counts by the square root of its gradient's magnitude.
+    """
     smooth = ndimage.gaussian_filter(image, 1)
-    sheet["body"] = body = spanned(smooth >= _SOLID * smooth.max())
-    return smooth, body
+    body = _find_body(smooth)
+    sheet["body"] = body
+    weights = np.sqrt(np.hypot(*filters.gradient(image, 4)))
+    sheet["slopes"] = weights
+    threshold = otsu_threshold(smooth[body], weights[body])
+    dark = body & (smooth < threshold)
+    return _lungs_from_dark(dark, body, image, sheet, stage="Otsu's threshold")
 
 
-def _tidy(dark: np.ndarray, image: np.ndarray, sheet: Sheet, stage: str) -> Lungs:
-    """Skin is as dark as lung. It is told by its lying open to the side of the film."""
+def fcm(image: np.ndarray, sheet: StageSheet) -> Lungs:
+    """Finds the lungs as the two darker of the body's four fuzzy c-means clusters."""
+    smooth = ndimage.gaussian_filter(image, 1)
+    body = _find_body(smooth)
+    sheet["body"] = body
+    levels = (WHITE * smooth[body]).astype(np.intp)
+    clusters = np.full(image.shape, _CLUSTERS, np.uint8)  # The background has a label of its own.
+    clusters[body] = histograms.fuzzy_clusters(levels, _CLUSTERS)
+    sheet["four clusters"] = clusters
+    dark = clusters < _LUNG_CLUSTERS
+    return _lungs_from_dark(dark, body, image, sheet, stage="fuzzy c-means")
+
+
+def _find_body(smooth: np.ndarray) -> np.ndarray:
+    """Returns the mask of each row from its first bright pixel to its last."""
+    return fill_rows(smooth >= _BODY_WALL_GREY * smooth.max())
+
+
+def _lungs_from_dark(
+    dark: np.ndarray, body: np.ndarray, image: np.ndarray, sheet: StageSheet, *, stage: str
+) -> Lungs:
+    """Removes the skin from the body's dark pixels, opens them, and picks and widens each lung.
+
+    Skin is as dark as lung, but has no brighter tissue between it and the side of the film.
+    """
     sheet["dark"] = dark
-    dark = dark & spanned(sheet["body"] & ~dark)
-    sheet["opened"] = dark = dilated(eroded(dark, _OPENING), _OPENING)
-    right, left = two_lungs(dark, image, _CLOSING, stage)
-    return dilated(right, _GROWTH), dilated(left, _GROWTH)
+    enclosed = dark & fill_rows(body & ~dark)
+    opened = dilate(erode(enclosed, _OPENING_RADIUS), _OPENING_RADIUS)
+    sheet["opened"] = opened
+    right, left = select_lungs(opened, image, closing_radius=_CLOSING_RADIUS, stage=stage)
+    return dilate(right, _DILATION_RADIUS), dilate(left, _DILATION_RADIUS)

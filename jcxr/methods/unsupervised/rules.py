@@ -1,4 +1,8 @@
-"""The paper's rules, which remove what is not a lung's outline. Lengths are shares of the film."""
+"""Removes the edges that are not a lung's outline, by the paper's rules.
+
+A rule takes the connected components of a mask, and returns which of them to remove. Each is
+written for the picture's left, and is applied to the mirror image as well.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,8 +11,11 @@ import numpy as np
 from scipy import ndimage
 
 
-class Pieces(NamedTuple):
-    """The box and the area of each connected piece of a mask."""
+class Components(NamedTuple):
+    """Holds the bounding box and the area of each connected component of a mask.
+
+    Each field has one value for each component, as a fraction of the film's height, width or area.
+    """
 
     top: np.ndarray
     bottom: np.ndarray
@@ -16,33 +23,46 @@ class Pieces(NamedTuple):
     right: np.ndarray
     area: np.ndarray
 
-    def mirrored(self) -> "Pieces":
+    def mirrored(self) -> "Components":
+        """Returns the same components in a picture that is flipped from left to right."""
         return self._replace(left=1 - self.right, right=1 - self.left)
 
 
-def without(mask: np.ndarray, rule: Callable[[Pieces], np.ndarray]) -> np.ndarray:
-    """Drops the pieces that `rule`, written for the picture's left, finds on either side."""
+def remove_components(mask: np.ndarray, rule: Callable[[Components], np.ndarray]) -> np.ndarray:
+    """Removes the 8-connected components of `mask` that `rule` picks, on either side."""
     labels, count = ndimage.label(mask, np.ones((3, 3)))
     if not count:
         return mask
-    owners = labels[mask]
+    pixel_labels = labels[mask]
     boxes = [(y.start, y.stop, x.start, x.stop) for y, x in ndimage.find_objects(labels)]
-    ends = np.array(boxes).T / np.repeat(mask.shape, 2)[:, None]
-    pieces, kept = Pieces._make([*ends, np.bincount(owners)[1:] / mask.size]), np.zeros_like(mask)
-    kept[mask] = ~(rule(pieces) | rule(pieces.mirrored()))[owners - 1]
+    top, bottom, left, right = np.array(boxes).T
+    height, width = mask.shape
+    components = Components(
+        top=top / height,
+        bottom=bottom / height,
+        left=left / width,
+        right=right / width,
+        area=np.bincount(pixel_labels)[1:] / mask.size,
+    )
+    is_removed = rule(components) | rule(components.mirrored())
+    kept = np.zeros_like(mask)
+    kept[mask] = ~is_removed[pixel_labels - 1]
     return kept
 
 
-def noise(p: Pieces) -> np.ndarray:
-    """In one direction's response."""
-    border = (p.top == 0) | (p.bottom == 1) | (p.left == 0)
-    high = (p.top <= 0.2) & (p.bottom <= 0.35)
-    clavicle = high & (p.left <= 0.25) & (p.right <= 0.5) & (p.right - p.left >= 0.15)
-    side = (p.left <= 0.05) & (p.right <= 0.15)
-    body = (p.top >= 0.25) & (p.bottom >= 0.9) & (p.left <= 0.05) & (p.area >= 0.025)
-    return border | (p.area < 0.005) | clavicle | side | body
+def is_noise(components: Components) -> np.ndarray:
+    """Tells which components of one direction's thresholded response are noise or artefacts."""
+    top, bottom, left, right, area = components
+    touches_border = (top == 0) | (bottom == 1) | (left == 0)
+    is_small = area < 0.005
+    is_high = (top <= 0.2) & (bottom <= 0.35)
+    is_clavicle = is_high & (left <= 0.25) & (right <= 0.5) & (right - left >= 0.15)
+    is_side_artefact = (left <= 0.05) & (right <= 0.15)
+    is_body_artefact = (top >= 0.25) & (bottom >= 0.9) & (left <= 0.05) & (area >= 0.025)
+    return touches_border | is_small | is_clavicle | is_side_artefact | is_body_artefact
 
 
-def strays(p: Pieces) -> np.ndarray:
-    """In the responses combined."""
-    return (p.area < 0.15 * p.area.max()) & (p.right < 0.2)
+def is_stray(components: Components) -> np.ndarray:
+    """Tells which components of the combined responses are small and near the side of the film."""
+    is_small = components.area < 0.15 * components.area.max()
+    return is_small & (components.right < 0.2)

@@ -1,4 +1,4 @@
-"""A method without weights as a segmenter."""
+"""Runs a method without weights as a segmenter."""
 
 from collections.abc import Sequence
 
@@ -7,67 +7,80 @@ from scipy import ndimage
 
 from jcxr.imaging.morphology import bounding_box
 from jcxr.imaging.preprocessing import Preprocessing
-from jcxr.inference.preprocessor import FilmContext, Preprocessor
-from jcxr.inference.segmenter import Orientation, Segmenter
+from jcxr.imaging.structures import Structures
+from jcxr.inference.context import FilmContext
+from jcxr.inference.flagging import FlagWording
+from jcxr.inference.orientation import Orientation
+from jcxr.inference.pipeline import Pipeline
+from jcxr.inference.preprocessor import NetworkInput, Preprocessor
+from jcxr.inference.segmenter import Segmentation
 from jcxr.methods.unsupervised import baselines, basins, paper, plausibility
-from jcxr.methods.unsupervised.stages import GaveUp, Method, Sheet, cropped, is_negative
-from jcxr.model_files.contents import UnsupervisedMethod
+from jcxr.methods.unsupervised.stages import Method, StageFailure, is_negative, with_body_crop
 
-# Each, with the side of the square that it works on.
+# Each method, with the side of the square image that it works on.
 _METHODS: dict[str, tuple[Method, int]] = {
     "unsupervised": (basins.segment, basins.SIDE),
-    "unsupervised:paper": (cropped(paper.segment), paper.SIDE),
-    "otsu": (cropped(baselines.otsu), baselines.SIDE),
-    "fcm": (cropped(baselines.fcm), baselines.SIDE),
+    "unsupervised:paper": (with_body_crop(paper.segment), paper.SIDE),
+    "otsu": (with_body_crop(baselines.otsu), baselines.SIDE),
+    "fcm": (with_body_crop(baselines.fcm), baselines.SIDE),
 }
-_LEAST_SIDE = 32
+_MIN_FILM_SIDE = 32
 
 
-class UnsupervisedSegmenter(Segmenter):
-    blank_flag = str(GaveUp("contrast stretch", "the film is blank"))
-    remove_specks = False  # Each lung is one piece.
-    gives_up = True
+class UnsupervisedSegmenter:
+    """Segments both lungs by the method called `name`. It is a `Segmenter`."""
 
-    def __init__(self, rules: UnsupervisedMethod) -> None:
-        self._method, side = _METHODS[rules.name]
-        self.structures = rules.structures.names
-        self.chain = Preprocessor(Preprocessing(side, clip_percent=1, trim_borders=True))
+    structures = Structures(("left_lung", "right_lung"))
 
-    def poses(self, scene: FilmContext) -> Sequence[Orientation]:
-        """Negatives are rare, so one is believed only if lungs are found in it."""
-        negative = is_negative(self.view(scene).image)
-        negative = negative and not scene.once(self._run, Orientation(negative=True))[1]
-        return [Orientation(negative=negative), Orientation(negative=not negative)]
+    def __init__(self, name: str) -> None:
+        self._method, side = _METHODS[name]
+        self.preprocessor = Preprocessor(Preprocessing(side, clip_percent=1, trim_borders=True))
 
-    def infer(self, scene: FilmContext, pose: Orientation) -> np.ndarray:
-        return scene.once(self._run, pose)[0]
+    def preprocess(self, context: FilmContext) -> NetworkInput:
+        """Trims the film's borders, resizes it and stretches its contrast."""
+        return self.preprocessor(context)
 
-    def explain(
-        self, scene: FilmContext, pose: Orientation, flags: tuple[str, ...]
-    ) -> tuple[str, ...]:
-        if complaint := scene.once(self._run, pose)[1]:
-            return (complaint,)
-        return tuple(f'The stage "{plausibility.STAGE}" gave up. {flag}' for flag in flags)
+    def orientations(self, context: FilmContext) -> Sequence[Orientation]:
+        """Lists the film as it is and its negative, likelier first.
 
-    def stages(self, scene: FilmContext) -> Sheet:
-        """A picture of each stage, as far as it came."""
-        pose = self._best_look(scene, self.view(scene).image).pose
-        return scene.once(self._run, pose)[2]
+        Negatives are rare, so a film that looks like one is taken for one only if it has lungs.
+        """
+        as_stored, inverted = Orientation(), Orientation(negative=True)
+        looks_negative = is_negative(self.preprocess(context).image)
+        if looks_negative and not context.cached(self.segment, inverted).failure:
+            return [inverted, as_stored]
+        return [as_stored, inverted]
 
-    def _run(self, scene: FilmContext, pose: Orientation) -> tuple[np.ndarray, str, Sheet]:
-        image = pose.of(self.view(scene).image)
-        sheet = {"inverted, stretched" if pose.negative else "stretched": image}
-        planes = np.zeros((2, *image.shape), np.float32)
+    def segment(self, context: FilmContext, orientation: Orientation) -> Segmentation:
+        """Runs the method, and keeps a picture of each stage as far as it came."""
+        image = orientation.apply(self.preprocess(context).image)
+        pictures = {"inverted, stretched" if orientation.negative else "stretched": image}
+        probabilities = np.zeros((2, *image.shape), np.float32)
+        failure = ""
         try:
-            if min(scene.film.pixels.shape) < _LEAST_SIDE:
-                raise GaveUp("contrast stretch", f"a side has under {_LEAST_SIDE} pixels")
-            right, left = self._method(image, sheet)
-            sheet["lungs"] = image + (right | left) / np.float32(2)
-            for plane, lung in zip(planes, (left, right), strict=True):
-                plane[bounding_box(lung)] = ndimage.uniform_filter(
-                    lung[bounding_box(lung)], 3, np.float32, "constant"
-                )
+            if min(context.film.pixels.shape) < _MIN_FILM_SIDE:
+                raise StageFailure("contrast stretch", f"a side has under {_MIN_FILM_SIDE} pixels")
+            right, left = self._method(image, pictures)
+            pictures["lungs"] = image + (right | left) / np.float32(2)
+            for probability, lung in zip(probabilities, (left, right), strict=True):
+                box = bounding_box(lung)  # A blur within it keeps the enlarged outline smooth.
+                probability[box] = ndimage.uniform_filter(lung[box], 3, np.float32, "constant")
             plausibility.check(image, right, left)
-        except GaveUp as reason:
-            return planes, str(reason), sheet
-        return planes, "", sheet
+        except StageFailure as reason:
+            failure = str(reason)
+        return Segmentation(probabilities, probabilities - 0.5, failure, pictures)
+
+
+def unsupervised_pipeline(name: str) -> Pipeline:
+    """Returns the pipeline of an `UnsupervisedSegmenter`, whose flags name the stage at fault."""
+    segmenter = UnsupervisedSegmenter(name)
+    return Pipeline(
+        segmenter,
+        segmenter.preprocessor,
+        remove_small_components=False,  # Each lung is one component.
+        empty_is_unknown=True,
+        wording=FlagWording(
+            blank=str(StageFailure("contrast stretch", "the film is blank")),
+            prefix=f'The stage "{plausibility.STAGE}" gave up. ',
+        ),
+    )

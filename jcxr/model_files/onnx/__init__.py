@@ -1,1 +1,1 @@
-"""Models as ONNX files."""
+"""Exports models as ONNX files."""

@@ -1,4 +1,4 @@
-"""Decoders: each maps any encoder's pyramid to the features from which a head reads logits."""
+"""Holds the decoders, which map any encoder's pyramid to the features that a head reads."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""What every decoder is."""
+"""Defines the interface that every decoder has."""
 
 from typing import ClassVar
 
@@ -9,21 +9,22 @@ from jcxr.models.layers import Layers
 
 
 class Decoder(nn.Module):
-    """Called with a `Pyramid`. Its features may be coarser than the film, by a whole factor.
+    """Maps an encoder's `Pyramid` to features (N, H / stride, W / stride, C), at a whole stride.
 
     Attributes:
-        coarsest: the largest stride that it wants of the encoder.
+        output_stride: the largest stride that it wants from the encoder.
         width: scales its channels. At 16 they are those of segmentation_models.pytorch.
-        finest: the stride at which it stops, if it rises level by level.
+        finest: the stride at which it stops, if it upsamples level by level.
     """
 
-    coarsest: ClassVar[int] = 32
+    output_stride: ClassVar[int] = 32
     layers: Layers
     width: int
     finest: int = 1
 
     @nn.nowrap
     def strides(self, pyramid: Pyramid) -> list[int]:
-        """Of the levels above the deepest, in the order in which it makes them."""
-        halves = (max(pyramid) >> level for level in range(1, max(pyramid).bit_length()))
-        return [stride for stride in halves if stride >= self.finest]
+        """Returns the strides of its levels, from half the pyramid's largest to `finest`."""
+        largest = max(pyramid)
+        strides = (largest >> halvings for halvings in range(1, largest.bit_length()))
+        return [stride for stride in strides if stride >= self.finest]

@@ -1,4 +1,4 @@
-"""DeepLabv3+'s decoder (Chen et al., 2018), with separable convolutions."""
+"""Defines DeepLabv3+'s decoder (Chen et al., 2018), with separable convolutions."""
 
 from typing import ClassVar
 
@@ -8,34 +8,46 @@ import jax.numpy as jnp
 
 from jcxr.models.decoders.base import Decoder
 from jcxr.models.encoders.base import Pyramid
-from jcxr.ops.resampling import enlarge
+from jcxr.ops.resampling import upsample_bilinear
 
-_DILATIONS = (6, 12, 18)
+_ATROUS_RATES = (6, 12, 18)
+_LOW_LEVEL_STRIDE = 4
 
 
 class DeepLab(Decoder):
-    """Atrous spatial pyramid pooling of the deepest level, joined to the level of stride 4."""
+    """Joins atrous spatial pyramid pooling of the deepest level to the level of stride 4."""
 
-    coarsest: ClassVar[int] = 16
+    output_stride: ClassVar[int] = 16
 
     @nn.compact
     def __call__(self, pyramid: Pyramid) -> jax.Array:
-        layers, width, deep = self.layers, 16 * self.width, pyramid[max(pyramid)]
+        """Returns features (N, H / 4, W / 4, C)."""
+        stride = max(pyramid)
+        context = self._separable(self._aspp(pyramid[stride]), "context")
+        context = upsample_bilinear(context, stride // _LOW_LEVEL_STRIDE)
+        low_level = self._pointwise(pyramid[_LOW_LEVEL_STRIDE], 3 * self.width, "detail")
+        return self._separable(jnp.concatenate([context, low_level], -1), "join")
 
-        def mix(x: jax.Array, name: str, features: int = width) -> jax.Array:
-            return nn.relu(layers.normed(x, features, 1, name=name))
-
-        def separable(x: jax.Array, name: str, dilation: int = 1) -> jax.Array:
-            spread = layers.conv(None, dilation=dilation, gain=1, bias=False, name=f"{name}_spread")
-            return mix(spread(x), name)
-
+    @nn.nowrap
+    def _aspp(self, x: jax.Array) -> jax.Array:
+        """Mixes a 1x1 convolution of `x`, three atrous ones, and its mean over the image."""
+        features = 16 * self.width
         # No batch norm here: one value for each film is too few to estimate it from.
-        whole = nn.relu(
-            layers.conv(width, 1, gain=1, name="whole")(deep.mean((1, 2))[:, None, None])
+        pooled = x.mean((1, 2))[:, None, None]
+        pooled = nn.relu(self.layers.conv(features, 1, gain=1, name="whole")(pooled))
+        branches = [self._pointwise(x, features, "point")]
+        branches += [self._separable(x, f"atrous_{rate}", rate) for rate in _ATROUS_RATES]
+        branches.append(jnp.broadcast_to(pooled, branches[0].shape))
+        return self._pointwise(jnp.concatenate(branches, -1), features, "project")
+
+    @nn.nowrap
+    def _separable(self, x: jax.Array, name: str, dilation: int = 1) -> jax.Array:
+        """Applies a depthwise 3x3 convolution, and then a pointwise one."""
+        depthwise = self.layers.conv(
+            None, dilation=dilation, gain=1, bias=False, name=f"{name}_spread"
         )
-        views = [mix(deep, "point"), *(separable(deep, f"atrous_{d}", d) for d in _DILATIONS)]
-        x = mix(jnp.concatenate([*views, jnp.broadcast_to(whole, views[0].shape)], -1), "project")
-        x = enlarge(separable(x, "context"), max(pyramid) // 4)
-        return separable(
-            jnp.concatenate([x, mix(pyramid[4], "detail", 3 * self.width)], -1), "join"
-        )
+        return self._pointwise(depthwise(x), 16 * self.width, name)
+
+    @nn.nowrap
+    def _pointwise(self, x: jax.Array, features: int, name: str) -> jax.Array:
+        return nn.relu(self.layers.normed(x, features, 1, name=name))

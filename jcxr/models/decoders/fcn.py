@@ -1,5 +1,6 @@
-"""The decoder of a ResNet FCN (Long et al., 2015), in the dilated form that torchvision has."""
+"""Defines the decoder of a ResNet FCN (Long et al., 2015), in torchvision's dilated form."""
 
+import math
 from typing import ClassVar
 
 import flax.linen as nn
@@ -10,11 +11,12 @@ from jcxr.models.encoders.base import Pyramid
 
 
 class FCN(Decoder):
-    """One convolution of the deepest level, to a quarter of its channels. It has no `width`."""
+    """Convolves the deepest level once, to a quarter of its channels, and ignores `width`."""
 
-    coarsest: ClassVar[int] = 8
+    output_stride: ClassVar[int] = 8
 
     @nn.compact
     def __call__(self, pyramid: Pyramid) -> jax.Array:
+        """Returns features at the stride of the deepest level."""
         x = pyramid[max(pyramid)]
-        return nn.relu(self.layers.normed(x, -(-x.shape[-1] // 4), name="conv"))
+        return nn.relu(self.layers.normed(x, math.ceil(x.shape[-1] / 4), name="conv"))

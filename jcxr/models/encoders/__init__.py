@@ -1,4 +1,4 @@
-"""Encoders: each maps films (N, H, W, 1) to a pyramid of features, which any decoder takes."""
+"""Holds the encoders, which map films (N, H, W, 1) to a feature pyramid for any decoder."""
 
 from functools import partial
 

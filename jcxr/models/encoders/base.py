@@ -1,4 +1,4 @@
-"""What every encoder is."""
+"""Defines the interface that every encoder has."""
 
 from collections.abc import Callable
 from typing import ClassVar
@@ -8,26 +8,28 @@ import jax
 
 from jcxr.models.layers import Layers
 
-# Features by their stride: the side of one of their cells, in pixels of the film.
+# Feature maps (N, H / stride, W / stride, C) of films (N, H, W, 1), by their stride.
 Pyramid = dict[int, jax.Array]
-# Maps a level's features, and its number, to what takes their place, in later levels too.
-Adjust = Callable[[jax.Array, int], jax.Array]
+# Maps a level's features and its number to the features that replace them, both in the pyramid and
+# as the next level's input. Level n has a stride of 2^n, unless it is dilated.
+LevelHook = Callable[[jax.Array, int], jax.Array]
 
 
 class Encoder(nn.Module):
-    """Called with films whose sides are multiples of `deepest`, and an `Adjust`.
+    """Maps films (N, H, W, 1) and a `LevelHook` to a `Pyramid`.
 
     Attributes:
-        width: channels of the first level, where the architecture leaves them open.
-        coarsest: the largest stride. Levels that would have more are dilated instead.
+        size_divisor: a number that must divide both sides of the films.
+        width: the number of channels in the first level, where the architecture leaves it open.
+        output_stride: the largest stride. Levels that would have a larger one are dilated instead.
     """
 
-    deepest: ClassVar[int] = 32
+    size_divisor: ClassVar[int] = 32
     layers: Layers
     width: int
-    coarsest: int
+    output_stride: int
 
-    def spacing(self, level: int) -> tuple[int, int]:
-        """The stride and the dilation of a level whose own stride is 2 ** `level`."""
-        stride = min(2**level, self.coarsest)
+    def stride_and_dilation(self, level: int) -> tuple[int, int]:
+        """Returns the stride and the dilation of a level; their product is 2 ** `level`."""
+        stride = min(2**level, self.output_stride)
         return stride, 2**level // stride

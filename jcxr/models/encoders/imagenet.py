@@ -1,4 +1,4 @@
-"""ImageNet weights for the encoders: timm's safetensors files, read without PyTorch."""
+"""Loads ImageNet weights into encoders from timm's safetensors files, without PyTorch."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -10,13 +10,16 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jcxr.errors import InputError
 from jcxr.models.network import Variables
 
-IMAGENET, NONE = "imagenet", "none"
+IMAGENET = "imagenet"
+NONE = "none"
 
 _FILE = "model.safetensors"
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 
 
 class Release(NamedTuple):
+    """Names a Hugging Face repository, and the commit to which its weights are pinned."""
+
     repository: str
     revision: str
 
@@ -29,10 +32,15 @@ RELEASES = {
 
 
 def find(encoder: str, source: str) -> Path | None:
-    """The file that `encoder` starts from, or None for random weights.
+    """Returns the file of weights that `encoder` starts from, or None for random weights.
 
     Args:
-        source: `IMAGENET` to download any that it has, `NONE`, or a file or a folder.
+        encoder: a name in `ENCODERS`, or "" if the network has no choice of encoders.
+        source: `IMAGENET` to download the encoder's weights if it has any, `NONE`, or the path of a
+            safetensors file or of a folder that holds one.
+
+    Raises:
+        InputError: if the weights cannot be found or downloaded, or the encoder takes none.
     """
     if source == NONE or (source == IMAGENET and encoder not in RELEASES):
         return None
@@ -50,24 +58,33 @@ def find(encoder: str, source: str) -> Path | None:
     raise InputError(f"There are no weights for {encoder} in {source}. {_advice(encoder)}")
 
 
-def load(file: Path, encoder: str, fresh: Variables) -> Variables:
-    """A network's `fresh` variables, with all those of its module `encoder` read from `file`."""
+def load(file: Path, encoder: str, variables: Variables) -> Variables:
+    """Returns a copy of a network's `variables`, with all of its encoder's read from `file`.
+
+    Raises:
+        InputError: if `file` is not timm's safetensors file for the encoder named `encoder`.
+    """
     try:
         tensors = safetensors.numpy.load_file(file)
     except (safetensors.SafetensorError, TypeError) as error:
         raise InputError(f"{file} cannot be read ({error}). {_advice(encoder)}") from None
-    variables = flatten_dict(fresh)
-    ours = [path for path in variables if path[1] == "encoder"]
-    for path in ours:
-        name = f"{path[2]}.{_TORCH_NAMES.get(path[3], path[3])}"
-        tensor = tensors.pop(name, np.zeros(()))
-        tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
-        if tensor.shape != variables[path].shape:
+    flat = flatten_dict(variables)
+    encoder_paths = [path for path in flat if path[1] == "encoder"]
+    for path in encoder_paths:
+        layer, variable = path[2:4]
+        name = f"{layer}.{_TORCH_NAMES.get(variable, variable)}"
+        tensor = tensors.pop(name, None)
+        if tensor is not None and tensor.ndim == 4:
+            tensor = tensor.transpose(2, 3, 1, 0)  # From PyTorch's OIHW to HWIO.
+        if tensor is None or tensor.shape != flat[path].shape:
             raise InputError(f"{file} is no {encoder}: {name} does not fit. {_advice(encoder)}")
-        variables[path] = np.ascontiguousarray(tensor, np.float32)
-    if spare := [name for name, tensor in tensors.items() if tensor.ndim == 4]:
-        raise InputError(f"{file} is no {encoder}: it also has {spare[0]}. {_advice(encoder)}")
-    return unflatten_dict(variables)
+        flat[path] = np.ascontiguousarray(tensor, np.float32)
+    unused_kernels = [name for name, tensor in tensors.items() if tensor.ndim == 4]
+    if unused_kernels:
+        raise InputError(
+            f"{file} is no {encoder}: it also has {unused_kernels[0]}. {_advice(encoder)}"
+        )
+    return unflatten_dict(flat)
 
 
 def _download(encoder: str) -> Path:
@@ -84,6 +101,7 @@ def _download(encoder: str) -> Path:
 
 
 def _advice(encoder: str) -> str:
+    """Returns the sentences that tell a user how to supply the weights, or to do without."""
     repository, revision = RELEASES[encoder]
     return (
         f"Save https://huggingface.co/{repository}/resolve/{revision}/{_FILE} as "

@@ -1,40 +1,44 @@
-"""U-Net's encoder (Ronneberger et al., 2015), and RNGU-Net's residual form of it."""
+"""Defines U-Net's encoder (Ronneberger et al., 2015), and RNGU-Net's residual form of it."""
 
 from typing import ClassVar
 
 import flax.linen as nn
 import jax
 
-from jcxr.models.encoders.base import Adjust, Encoder, Pyramid
+from jcxr.models.encoders.base import Encoder, LevelHook, Pyramid
 from jcxr.ops.pooling import max_pool
+
+_LEVELS = 5
 
 
 class Plain(Encoder):
-    """Five levels of two convolutions, each level twice as wide as the one before.
+    """Encodes films in five levels of two convolutions, each twice as wide as the one before.
 
     Attributes:
-        residual: three convolutions in place of two, with a shortcut over the last two.
+        residual: whether a level has three convolutions, with a shortcut over the last two.
     """
 
-    deepest: ClassVar[int] = 16
+    size_divisor: ClassVar[int] = 16
     residual: bool = False
 
     @nn.compact
-    def __call__(self, x: jax.Array, adjust: Adjust) -> Pyramid:
+    def __call__(self, x: jax.Array, hook: LevelHook) -> Pyramid:
+        """Returns the features of each level, by their stride."""
         pyramid: Pyramid = {}
-        for level in range(5):
-            stride, _ = self.spacing(level)
-            if level and stride not in pyramid:
+        for level in range(_LEVELS):
+            stride, dilation = self.stride_and_dilation(level)
+            if level > 0 and stride not in pyramid:
                 x, _ = max_pool(x)
-            x = pyramid[stride] = adjust(self._block(x, level), level)
+            x = self._block(x, self.width * 2**level, dilation, f"level_{level}")
+            x = hook(x, level)
+            pyramid[stride] = x
         return pyramid
 
     @nn.nowrap
-    def _block(self, x: jax.Array, level: int) -> jax.Array:
-        def conv(x: jax.Array, name: str) -> jax.Array:
-            width, dilation = self.width << level, self.spacing(level)[1]
-            return self.layers.normed(x, width, dilation=dilation, name=f"level_{level}_{name}")
+    def _block(self, x: jax.Array, features: int, dilation: int, name: str) -> jax.Array:
+        def conv_norm(x: jax.Array, suffix: str) -> jax.Array:
+            return self.layers.normed(x, features, dilation=dilation, name=f"{name}_{suffix}")
 
-        first = nn.relu(conv(x, "a"))
-        second = nn.relu(conv(first, "b"))
-        return nn.relu(first + conv(second, "c")) if self.residual else second
+        first = nn.relu(conv_norm(x, "a"))
+        second = nn.relu(conv_norm(first, "b"))
+        return nn.relu(first + conv_norm(second, "c")) if self.residual else second

@@ -1,22 +1,21 @@
-"""The first layer of ImageNet's networks, for grey films."""
+"""Defines the first layer of ImageNet's networks, for grey films."""
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jcxr.models.layers import Conv
+from jcxr.ops.convolution import convolve_grey_as_rgb
 from jcxr.ops.taps import Spacing
 
-_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)[..., None]
-_GREY = 0.45
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+_IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 
 
 class Stem(Conv):
-    """Equal to a convolution of the film as three standardised colours, for a third of the work.
+    """Convolves films (N, H, W, 1) as RGB images standardised by ImageNet's mean and std.
 
-    The colours' kernels are summed. What their means add depends only on which taps lie within
-    the film, and so is the same for every film.
+    The kernel has three input channels, so that pretrained weights fit.
     """
 
     features: int = 64
@@ -24,13 +23,14 @@ class Stem(Conv):
     spacing: Spacing = Spacing(stride=2)
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        kernel, dtype = self.kernel(3, self.features) / _DEVIATION, self.layers.dtype
-        y = self.convolve((x - _GREY).astype(dtype), kernel.sum(2, keepdims=True).astype(dtype))
-
-        def within(side: int) -> np.ndarray:
-            places = np.arange(0, side, 2)[:, None] + np.arange(self.size) - self.size // 2
-            return ((places >= 0) & (places < side)).astype(np.float32)
-
-        means = (kernel * (_GREY - _MEAN)).sum(2)
-        return y + jnp.einsum("yi,xj,ijd->yxd", *map(within, x.shape[1:3]), means).astype(dtype)
+    def __call__(self, films: jax.Array) -> jax.Array:
+        """Returns features (N, H / 2, W / 2, features)."""
+        return convolve_grey_as_rgb(
+            films,
+            self.kernel(3, self.features),
+            self.spacing,
+            mean=_IMAGENET_MEAN,
+            std=_IMAGENET_STD,
+            dtype=self.layers.dtype,
+            train=self.layers.train,
+        )

@@ -1,4 +1,7 @@
-"""Values as bytes. A message can make only data, so one from a stranger runs no code."""
+"""Serialises the values that processes send each other.
+
+Decoding can build only data, so a message from a stranger runs no code.
+"""
 
 import dataclasses
 import io
@@ -6,7 +9,7 @@ import pickle
 import sys
 from typing import Any
 
-_ARRAYS = {
+_NUMPY_CONSTRUCTORS = {
     ("numpy", "dtype"),
     ("numpy", "ndarray"),
     ("numpy._core.multiarray", "_reconstruct"),
@@ -15,20 +18,26 @@ _ARRAYS = {
 
 
 def encode(value: object) -> bytes:
-    """`value` is made of Python's own types, NumPy arrays, and jcxr's records and named tuples."""
+    """Pickles a value of built-in types, NumPy arrays, and jcxr's dataclasses and named tuples."""
     return pickle.dumps(value, protocol=4)
 
 
 def decode(message: bytes) -> Any:
-    return _DataOnly(io.BytesIO(message)).load()
+    """Unpickles a message from `encode`.
+
+    Raises:
+        pickle.UnpicklingError: if it names any other class or function.
+    """
+    return _DataUnpickler(io.BytesIO(message)).load()
 
 
-class _DataOnly(pickle.Unpickler):
+class _DataUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) in _ARRAYS:
+        """Returns a class that only holds data, from a module that is already imported."""
+        if (module, name) in _NUMPY_CONSTRUCTORS:
             return super().find_class(module, name)
-        kind = getattr(sys.modules.get(module), name, None)
-        is_ours = isinstance(kind, type) and kind.__module__.startswith("jcxr.")
-        if is_ours and (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")):
-            return kind
+        found = getattr(sys.modules.get(module), name, None)
+        is_jcxr_class = isinstance(found, type) and found.__module__.startswith("jcxr.")
+        if is_jcxr_class and (dataclasses.is_dataclass(found) or hasattr(found, "_fields")):
+            return found
         raise pickle.UnpicklingError(f"{module}.{name} is not data.")

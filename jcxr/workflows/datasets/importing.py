@@ -1,4 +1,4 @@
-"""Make a data set folder from another layout."""
+"""Makes a data set folder from a public download, or from a labelling tool's files."""
 
 import collections
 import importlib
@@ -13,20 +13,19 @@ from PIL import Image
 
 from jcxr.data.case import check_size
 from jcxr.data.folder import new_dataset
-from jcxr.data.importers.items import ImportRequest, Item, Listing
-from jcxr.data.importers.labels import Labels
+from jcxr.data.importers.items import ImportItem, ImportListing, ImportRequest
+from jcxr.data.importers.labels import LabelMapping
 from jcxr.errors import InputError, bullets, suggest
 from jcxr.imaging.contrast import stretch
-from jcxr.imaging.kinds import Kinds, describe_kinds, lesions_among, undrawn
+from jcxr.imaging.kinds import Kinds, declared_without_masks, describe_kinds, lesions_among
 from jcxr.imaging.morphology import border_fraction
 from jcxr.imaging.structures import ANATOMY, side_offsets, sort_structures
-from jcxr.imaging.upright import turned_mask
+from jcxr.imaging.upright import find_turned_mask
 from jcxr.io.files import picture_id
 from jcxr.io.masks import write_mask
 from jcxr.io.reader import read
 from jcxr.io.tables import write_table
 from jcxr.runtime.parallel import map_films
-from jcxr.workflows.outcome import Outcome
 from jcxr.workflows.predict.inputs import listed_rows
 
 # Each one's module and function in `jcxr.data.importers`, imported only if it is wanted.
@@ -46,57 +45,86 @@ LAYOUTS = {
     "nnunet": ("nnunet", "nnunet"),
     "dicom-seg": ("dicom_seg", "dicom_seg"),
 }
-_MOST_NOTES = 30
 
 
-class _Written(NamedTuple):
-    item: Item
+class ImportResult(NamedTuple):
+    """Holds what an import wrote.
+
+    Attributes:
+        films: how many.
+        mask_counts: by structure.
+        kinds_note: which structures are taken for lesions, if any is.
+        notes: how the source was understood, where it left that open.
+        failures: a message for each film that was left out.
+    """
+
+    films: int
+    mask_counts: dict[str, int]
+    kinds_note: str
+    notes: list[str]
+    failures: list[str]
+
+
+class _WrittenFilm(NamedTuple):
+    item: ImportItem
     structures: list[str]
 
 
-def import_dataset(layout: str, request: ImportRequest, folder: Path) -> Outcome:
-    """A film that cannot be imported is a failure, and the rest go on."""
+def import_dataset(layout: str, request: ImportRequest, folder: Path) -> ImportResult:
+    """Makes the data set `folder`, whole or not at all, from a source in one of `LAYOUTS`.
+
+    A film that cannot be imported is a failure, and the rest go on.
+    """
     if layout not in LAYOUTS:
         raise InputError(f"There is no layout {layout}. {suggest(layout, LAYOUTS)}")
-    labels, (module, function) = Labels(request.labels), LAYOUTS[layout]
-    lister = getattr(importlib.import_module(f"jcxr.data.importers.{module}"), function)
-    listing: Listing = lister(request)
-    ids = collections.Counter(item.id.casefold() for item in listing.items)
-    listed = _listed_cells(request, listing.items)
+    labels = LabelMapping(request.labels)
+    listing = _list_source(layout, request)
+    id_counts = collections.Counter(item.id.casefold() for item in listing.items)
+    listed_cells = _listed_cells(request, listing.items)
     with new_dataset(folder, request.kinds) as draft:
 
-        def attempt(item: Item) -> _Written | str:
+        def attempt(item: ImportItem) -> _WrittenFilm | str:
             try:
-                if ids[item.id.casefold()] > 1:
+                if id_counts[item.id.casefold()] > 1:
                     raise InputError(f"Several films or masks are called {item.id}. Keep one.")
                 return _write(draft, item, labels, request.kinds, published=listing.published)
             except InputError as error:
                 return str(error) if str(item.image) in str(error) else f"{item.image}: {error}"
 
         results = list(map_films(attempt, listing.items, "Importing"))
-        done = [result for result in results if isinstance(result, _Written)]
+        written = [result for result in results if isinstance(result, _WrittenFilm)]
         failures = [*listing.failures, *(result for result in results if isinstance(result, str))]
-        counts = collections.Counter(name for each in done for name in each.structures)
+        counts = collections.Counter(name for film in written for name in film.structures)
         if not counts:
-            cause = (
-                f":{bullets(failures, 3)}" if failures else ". See docs/import.md for its files."
-            )
+            cause = ". See docs/import.md for its files."
+            if failures:
+                cause = f":{bullets(failures, 3)}"
             raise InputError(f"{request.source} gave no film with a mask as {layout}{cause}")
-        for name in undrawn(request.kinds, counts):
-            raise InputError(f"--kinds names {name}, which no film has. {suggest(name, counts)}")
-        _write_cases(draft, [each.item for each in done], listed)
-    masks = ", ".join(f"{counts[name]} {name}" for name in sort_structures(counts))
-    left_out = f" {len(failures)} could not be imported." if failures else ""
-    notes = f"\nNotes:{bullets(sorted({*listing.notes}), _MOST_NOTES)}" if listing.notes else ""
-    lesions = lesions_among(sort_structures(counts), request.kinds)
-    kinds = (
-        f"\n{describe_kinds(sort_structures(counts), lesions, request.kinds)}" if lesions else ""
+        if unknown := declared_without_masks(request.kinds, counts):
+            advice = suggest(unknown[0], counts)
+            raise InputError(f"--kinds names {unknown[0]}, which no film has. {advice}")
+        _write_cases(draft, [film.item for film in written], listed_cells)
+
+    names = sort_structures(counts)
+    lesions = lesions_among(names, request.kinds)
+    return ImportResult(
+        films=len(written),
+        mask_counts={name: counts[name] for name in names},
+        kinds_note=describe_kinds(names, lesions, request.kinds) if lesions else "",
+        notes=sorted(set(listing.notes)),
+        failures=failures,
     )
-    text = f"Wrote {len(done)} films to {folder}, with masks: {masks}.{left_out}{kinds}{notes}"
-    return Outcome(text, failures)
 
 
-def _write(folder: Path, item: Item, labels: Labels, kinds: Kinds, *, published: bool) -> _Written:
+def _list_source(layout: str, request: ImportRequest) -> ImportListing:
+    module, function = LAYOUTS[layout]
+    return getattr(importlib.import_module(f"jcxr.data.importers.{module}"), function)(request)
+
+
+def _write(
+    folder: Path, item: ImportItem, labels: LabelMapping, kinds: Kinds, *, published: bool
+) -> _WrittenFilm:
+    """Copies or converts one film into `folder`, and writes its masks."""
     source = str(item.image)
     pixels = stretch(item.convert()) if item.convert else read(source).pixels
     masks = _masks(item, pixels.shape, labels, kinds, published=published)
@@ -109,11 +137,11 @@ def _write(folder: Path, item: Item, labels: Labels, kinds: Kinds, *, published:
         shutil.copyfile(source, f"{target}{extension}")
     for structure, mask in masks.items():
         write_mask(folder / "masks" / structure / f"{item.id}.png", mask)
-    return _Written(item, list(masks))
+    return _WrittenFilm(item, list(masks))
 
 
 def _masks(
-    item: Item, shape: tuple[int, ...], labels: Labels, kinds: Kinds, *, published: bool
+    item: ImportItem, shape: tuple[int, ...], labels: LabelMapping, kinds: Kinds, *, published: bool
 ) -> dict[str, np.ndarray]:
     """Draws a film's masks. Every chest has its organs, so an empty one is left unlabelled."""
     masks = {name: np.zeros(shape, bool) for name in map(labels.structure, item.checked) if name}
@@ -138,13 +166,13 @@ def _masks(
             )
         if across < 0:
             masks[left], masks[right] = masks[right], masks[left]
-    if turned := turned_mask(masks):
+    if turned := find_turned_mask(masks):
         raise InputError(f"Its mask of the {turned[0]} {turned[1]}. Set film and masks upright.")
     lesions = lesions_among(masks, kinds)
     return {name: mask for name, mask in masks.items() if name in lesions or mask.any()}
 
 
-def _listed_cells(request: ImportRequest, items: Sequence[Item]) -> dict[str, dict[str, str]]:
+def _listed_cells(request: ImportRequest, items: Sequence[ImportItem]) -> dict[str, dict[str, str]]:
     """Reads each film's cells from any `cases.csv` of the source, by the film's new id."""
     files = {item.id: os.path.abspath(item.image) for item in items}
     listed = listed_rows([request.images or request.source], files.values())
@@ -156,8 +184,9 @@ def _listed_cells(request: ImportRequest, items: Sequence[Item]) -> dict[str, di
 
 
 def _write_cases(
-    folder: Path, items: Sequence[Item], listed: Mapping[str, Mapping[str, str]]
+    folder: Path, items: Sequence[ImportItem], listed: Mapping[str, Mapping[str, str]]
 ) -> None:
+    """Writes `cases.csv`, if there is more to say of the films than their ids."""
     rows = [{"id": item.id, **item.columns, **listed[item.id]} for item in items]
     columns = list(dict.fromkeys(column for row in rows for column in row))
     if len(columns) > 1:

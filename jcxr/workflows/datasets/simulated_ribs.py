@@ -1,4 +1,4 @@
-"""Pairs for bone suppression from real films: each with simulated bones, and as it was."""
+"""Makes pairs for bone suppression from real films: each with simulated bones, and as it was."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,48 +10,64 @@ from jcxr.data.folder import load_datasets, new_dataset
 from jcxr.data.phantoms.ribs import add_ribs
 from jcxr.errors import InputError
 from jcxr.imaging.geometry import resize
-from jcxr.inference.preprocessor import FilmContext
+from jcxr.inference.context import FilmContext
+from jcxr.inference.pipeline import Pipeline
 from jcxr.io.files import digest_of
 from jcxr.io.masks import write_greys
 from jcxr.io.reader import read
 from jcxr.io.tables import write_table
-from jcxr.model_files.loading import Builder, read_segmenter
+from jcxr.model_files.building import Builder
 from jcxr.model_files.locations import DEFAULT
+from jcxr.model_files.reading import read_segmenter
 from jcxr.runtime.parallel import map_films
-from jcxr.workflows.outcome import Outcome
 
 
-def write_ribbed(
+def write_simulated_ribs(
     folder: Path, data: Sequence[Path], count: int | None, *, seed: int, size: int
-) -> Outcome:
-    """Films keep their patients and splits. One whose lungs are in doubt is left out."""
+) -> tuple[int, list[str]]:
+    """Makes the data set `folder` from `count` of the films of `data`, or from all of them.
+
+    Films keep their patients and splits. One whose lungs are in doubt is left out.
+
+    Returns:
+        How many pairs were written, and a message for each film that was left out.
+    """
     cases = load_datasets(data)
     cases = list(subsample(count or len(cases), cases))
-    lung_model = Builder().segmenter(read_segmenter(DEFAULT))
-    splits = all(case.split for case in cases)
+    lung_model = Builder().pipeline(read_segmenter(DEFAULT))
+    columns = ["id", "patient", "synthetic"]
+    if all(case.split for case in cases):
+        columns.append("split")
     with new_dataset(folder) as draft:
 
-        def write(numbered: tuple[int, Case]) -> dict[str, object] | str:
-            index, case = numbered
+        def attempt(index: int) -> str:
             try:
-                film = read(str(case.image))
+                _write_pair(draft, cases[index], lung_model, size, (seed, index))
             except InputError as error:
                 return str(error)
-            chest = lung_model.find_chest(FilmContext(film))
-            if chest.flags:
-                return f"Left out {case.image}. {chest.flags[0]}"
-            pixels = resize(1 - film.pixels if chest.negative else film.pixels, (size, size))
-            lungs = resize(np.maximum(*chest.lungs.values()), (size, size)) > 0.5
-            pair = add_ribs(pixels, lungs, (seed, index))
-            for kind, picture in zip(("images", "targets"), pair, strict=True):
-                write_greys(draft / kind / f"{case.id}.png", picture)
-            row = {"id": case.id, "patient": digest_of(case.person), "synthetic": "yes"}
-            return {**row, **({"split": case.split} if splits else {})}
+            return ""
 
-        results = list(map_films(write, list(enumerate(cases)), "Adding ribs"))
-        rows = [result for result in results if isinstance(result, dict)]
-        failures = [result for result in results if isinstance(result, str)]
-        if not rows:
+        failures = list(map_films(attempt, range(len(cases)), "Adding ribs"))
+        written = [case for case, failure in zip(cases, failures, strict=True) if not failure]
+        if not written:
             raise InputError(f"No film can take ribs. {failures[0]}")
-        write_table(draft / "cases.csv", list(rows[0]), rows)
-    return Outcome(f"Wrote {len(rows)} films with simulated ribs to {folder}.", failures)
+        rows = [
+            {"id": c.id, "patient": digest_of(c.person), "synthetic": "yes", "split": c.split}
+            for c in written
+        ]
+        write_table(draft / "cases.csv", columns, [{k: row[k] for k in columns} for row in rows])
+    return len(written), list(filter(None, failures))
+
+
+def _write_pair(
+    folder: Path, case: Case, lung_model: Pipeline, size: int, seed: tuple[int, int]
+) -> None:
+    film = read(str(case.image))
+    found = lung_model.find_lungs(FilmContext(film))
+    if found.flags:
+        raise InputError(f"Left out {case.image}. {found.flags[0]}")
+    pixels = resize(1 - film.pixels if found.negative else film.pixels, (size, size))
+    lungs = resize(np.maximum(*found.lungs.values()), (size, size)) > 0.5
+    with_ribs, without = add_ribs(pixels, lungs, seed)
+    write_greys(folder / "images" / f"{case.id}.png", with_ribs)
+    write_greys(folder / "targets" / f"{case.id}.png", without)

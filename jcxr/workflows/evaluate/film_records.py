@@ -1,4 +1,4 @@
-"""What a run or an ensemble remembers of its films, so that no test score includes what it learned.
+"""Records the films of a run or an ensemble, so that no test score includes what it learned.
 
 A record holds digests of a film and of its patient, and a 16x16 thumbnail. Model files hold none.
 """
@@ -13,12 +13,12 @@ import numpy as np
 
 from jcxr.data.case import Case
 from jcxr.data.copies import ThumbnailIndex
-from jcxr.data.survey import Fingerprint, identify_film, survey
+from jcxr.data.fingerprints import Fingerprint, fingerprint_cases, fingerprint_film
 from jcxr.errors import InputError
 from jcxr.imaging.structures import Structures
 from jcxr.io.formats import ENSEMBLE, RUN
 from jcxr.io.patient_names import name_digest
-from jcxr.model_files.locations import NAME_IN_RUN, is_bundled, locate
+from jcxr.model_files.locations import NAME_IN_RUN, Location, is_bundled
 
 OWN = "data.jsonl"
 INHERITED = "inherited.jsonl"  # The films that the run's `--init` ancestors learned from.
@@ -26,7 +26,7 @@ INHERITED = "inherited.jsonl"  # The films that the run's `--init` ancestors lea
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class FilmRecord:
-    """One line of `OWN` or `INHERITED`.
+    """Describes one film, as a line of `OWN` or `INHERITED`.
 
     Attributes:
         learned: whether the model was trained on it, or was chosen by it.
@@ -47,31 +47,37 @@ class FilmRecord:
     thumbnail: str = ""
 
     @classmethod
-    def of(cls, case: Case, identity: Fingerprint, *, learned: bool) -> "FilmRecord":
+    def of(cls, case: Case, fingerprint: Fingerprint, *, learned: bool) -> "FilmRecord":
+        """Describes `case`, with no name of a patient in plain text."""
         return cls(
             case.id,
             str(case.split),
             learned,
-            identity.film,
-            identity.masks,
+            fingerprint.film,
+            fingerprint.masks,
             case.dataset,
             name_digest(case.patient) if case.patient_is_named else "",
             "" if case.dicom_patient_is_shared else case.dicom_patient,
-            base64.b64encode(identity.thumbnail.astype("<f2").tobytes()).decode(),
+            base64.b64encode(fingerprint.thumbnail.astype("<f2").tobytes()).decode(),
         )
+
+
+def is_labelled_for(case: Case, structures: Structures) -> bool:
+    """Says whether `case` has a mask of any of `structures` or, if there are none, a target."""
+    if not structures.names:
+        return case.target is not None
+    return not case.labelled.isdisjoint(structures.supervised)
 
 
 def records_of(
-    cases: Sequence[Case], identities: Mapping[str, Fingerprint], structures: Structures
+    cases: Sequence[Case], fingerprints: Mapping[str, Fingerprint], structures: Structures
 ) -> list[FilmRecord]:
     """Describes the `cases` of a run that learns `structures`."""
-    wanted = set(structures.supervised)
-    return [
-        FilmRecord.of(
-            case, identities[case.id], learned=case.split != "test" and bool(case.labelled & wanted)
-        )
-        for case in cases
-    ]
+    records = []
+    for case in cases:
+        learned = case.split != "test" and is_labelled_for(case, structures)
+        records.append(FilmRecord.of(case, fingerprints[case.id], learned=learned))
+    return records
 
 
 def format_records(records: Iterable[FilmRecord]) -> str:
@@ -92,25 +98,28 @@ def read_records(folder: Path, name: str = OWN) -> list[FilmRecord]:
         raise InputError(f"{folder / name} is damaged. Restore it.") from None
 
 
-def folder_of(model: str | Path) -> Path | None:
+def folder_of(model: Location) -> Path | None:
     """Returns the folder with the records of `model`; None for a model file on its own."""
-    if is_bundled(model) or (path := locate(model)).name != NAME_IN_RUN:
+    if is_bundled(model):
         return None
-    return path.parent if RUN.is_at(path.parent) or ENSEMBLE.is_at(path.parent) else None
+    path = Path(model)
+    folder = path.parent if path.name == NAME_IN_RUN else path
+    return folder if RUN.is_at(folder) or ENSEMBLE.is_at(folder) else None
 
 
-def history(models: Iterable[str | Path]) -> list[FilmRecord]:
+def history(models: Iterable[Location]) -> list[FilmRecord]:
     """Lists the records of `models`, with those of their ancestors and their members."""
-    folders = filter(None, map(folder_of, models))
-    each = (read_records(folder, name) for folder in folders for name in (OWN, INHERITED))
-    return list(dict.fromkeys(record for records in each for record in records))
+    records: list[FilmRecord] = []
+    for folder in filter(None, map(folder_of, models)):
+        records += read_records(folder, OWN) + read_records(folder, INHERITED)
+    return list(dict.fromkeys(records))
 
 
 def find_learned(
     records: Sequence[FilmRecord],
     cases: Sequence[Case],
     data: Sequence[Case],
-    identities: Mapping[str, Fingerprint] | None = None,
+    fingerprints: Mapping[str, Fingerprint] | None = None,
 ) -> tuple[set[str], set[str]]:
     """Finds the `cases` whose pixels, or whose patient, were learned from.
 
@@ -119,7 +128,7 @@ def find_learned(
 
     Args:
         data: all the cases that `cases` were chosen from.
-        identities: of `data`. Without them, the films that matter are decoded.
+        fingerprints: of `data`. Without them, the films that matter are decoded.
 
     Returns:
         The ids of those cases, and the ids of the others whose patients have such a name.
@@ -127,30 +136,58 @@ def find_learned(
     learned = [record for record in records if record.learned]
     if not learned:
         return set(), set()
-    if identities is None:
-        identities = survey(_worth_decoding(records, cases, data), [], identify_film)
+    if fingerprints is None:
+        fingerprints = fingerprint_cases(
+            _worth_decoding(records, cases, data), [], fingerprint_film
+        )
 
-    digests, copies = {record.film for record in learned}, _thumbnail_index(learned)
-    dicom_patients = {record.dicom_patient for record in learned} - {""}
-    named_films = {(record.film, record.patient): record.dataset for record in records}
-    people, same_sets = set(), {(case.dataset, case.dataset) for case in data}
-    for case in data:
-        if case.dicom_patient in dicom_patients:
-            people.add(case.person)
-        if identity := identities.get(case.id):
-            if identity.film in digests or len(copies.copies_of(identity.thumbnail)):
-                people.add(case.person)
-            if (key := (identity.film, _name(case))) in named_films:
-                same_sets.add((case.dataset, named_films[key]))
-
-    homes: dict[str | None, set[str]] = {}
+    # The data sets in which each patient's name was learned.
+    datasets_of_name: dict[str | None, set[str]] = {}
     for record in learned:
-        homes.setdefault(record.patient, set()).add(record.dataset)
+        datasets_of_name.setdefault(record.patient, set()).add(record.dataset)
+    same_datasets = _same_datasets(records, data, fingerprints)
+    people = _people_with_learned_films(learned, data, fingerprints)
     for case in data:
-        if any((case.dataset, home) in same_sets for home in homes.get(_name(case), ())):
+        datasets = datasets_of_name.get(_name(case), ())
+        if any((case.dataset, dataset) in same_datasets for dataset in datasets):
             people.add(case.person)
     known = {case.id for case in cases if case.person in people}
-    return known, {case.id for case in cases if _name(case) in homes} - known
+    namesakes = {case.id for case in cases if _name(case) in datasets_of_name}
+    return known, namesakes - known
+
+
+def _people_with_learned_films(
+    learned: Sequence[FilmRecord], data: Sequence[Case], fingerprints: Mapping[str, Fingerprint]
+) -> set[tuple[str, str]]:
+    """Finds the patients of `data` with a learned film, a copy of one, or its DICOM patient."""
+    digests = {record.film for record in learned}
+    thumbnails = _thumbnail_index(learned)
+    dicom_patients = {record.dicom_patient for record in learned} - {""}
+
+    def was_learned(case: Case) -> bool:
+        if case.dicom_patient in dicom_patients:
+            return True
+        if case.id not in fingerprints:
+            return False
+        fingerprint = fingerprints[case.id]
+        return fingerprint.film in digests or len(thumbnails.copies_of(fingerprint.thumbnail)) > 0
+
+    return {case.person for case in data if was_learned(case)}
+
+
+def _same_datasets(
+    records: Sequence[FilmRecord], data: Sequence[Case], fingerprints: Mapping[str, Fingerprint]
+) -> set[tuple[str, str]]:
+    """Pairs each data set's present name with the names that it has in `records`."""
+    dataset_of = {(record.film, record.patient): record.dataset for record in records}
+    pairs = {(case.dataset, case.dataset) for case in data}
+    for case in data:
+        if (
+            case.id in fingerprints
+            and (key := (fingerprints[case.id].film, _name(case))) in dataset_of
+        ):
+            pairs.add((case.dataset, dataset_of[key]))
+    return pairs
 
 
 def _name(case: Case) -> str | None:
@@ -176,6 +213,6 @@ def _thumbnail_index(records: Sequence[FilmRecord]) -> ThumbnailIndex:
 
 
 def _from_version_1(row: dict[str, str]) -> dict[str, object]:
-    """Version 1 has no thumbnail and no data set, and has a run's patients in plain text."""
+    """Upgrades a row of version 1, which has no thumbnail or data set, and a plain patient."""
     patient = name_digest(row["patient"]) if "patient" in row else ""
     return {**row, "patient": patient, "learned": row["split"] != "test"}

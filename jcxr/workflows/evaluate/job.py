@@ -1,83 +1,83 @@
-"""Score a model on labelled films."""
+"""Scores a model, or the checkpoints of a run, on labelled films."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from jcxr.data.case import Case
-from jcxr.data.examples import as_pairs
+from jcxr.data.case import Case, SplitRule
 from jcxr.data.folder import load_datasets
 from jcxr.data.patients import patient_notes
-from jcxr.errors import InputError
-from jcxr.evaluation.ctr import can_measure
-from jcxr.imaging.structures import Masks, names_with_unions, sort_structures
-from jcxr.inference.preprocessor import FilmContext
-from jcxr.inference.segmenter import Segmenter
-from jcxr.io.film import Film
-from jcxr.methods.bone_suppression import BoneSuppressor
-from jcxr.model_files.loading import load
-from jcxr.runtime import cluster
+from jcxr.model_files.building import Builder
+from jcxr.model_files.locations import Location
+from jcxr.model_files.model import Model
+from jcxr.model_files.reading import read_model
 from jcxr.workflows.evaluate import scoring, selection
-from jcxr.workflows.evaluate.bone_suppression import evaluate_pairs
-from jcxr.workflows.evaluate.scoring import Results, ScoringOptions
-from jcxr.workflows.outcome import Outcome
+from jcxr.workflows.evaluate.models import score_model
+from jcxr.workflows.evaluate.scoring import Scores, ScoringOptions
 
 
 def evaluate(
-    model: str | Path, data: Sequence[Path], out: Path, options: ScoringOptions
-) -> Outcome:
-    """Scores `model` on a split of `data`, and writes the scores and a report to `out`."""
-    every = load_datasets(data)
-    selection.require_same_cases(every)
-    scoring.check_columns(every, options.by)
-    segmenter, notes = load(model), list[str]()
-    with scoring.claim(out) as folder:
-        rule = selection.rule_of(model, segmenter.split_rule)
-        cases = selection.select(every, options.split, rule, notes, model)
-        if options.split == "test":
-            cases = selection.require_unseen([model], cases, every, notes)
-        notes += patient_notes(every)
-        if isinstance(segmenter, BoneSuppressor):
-            return evaluate_pairs(segmenter, as_pairs(cases), folder, options, notes)
-        results = run_segmenter(segmenter, cases, options)
-        results.notes += notes
-        return cluster.on_first(scoring.write_results, folder, results, options)
-
-
-def run_segmenter(
-    segmenter: Segmenter,
-    cases: Sequence[Case],
+    model: Model[Any] | Location,
+    data: Sequence[Path],
+    out: Path | None,
     options: ScoringOptions,
-    disturb: scoring.Disturb | None = None,
-    also: Callable[[Case, FilmContext, Masks], None] | None = None,
-) -> Results:
-    """Scores the cases that have a mask, or a reference CTR, to compare with.
+    checkpoint: int | str | None = None,
+) -> Scores:
+    """Scores `model` on a split of `data`.
 
-    `also` is given each film once the segmenter has seen it, with its true masks.
+    Args:
+        out: the folder for the tables and the report. With None, nothing is written.
+        checkpoint: a step, "latest" or "all", to score those weights of the run `model`.
     """
-    names, flagged = segmenter.mask_names, list[str]()
-    usable = [case for case in cases if case.labelled & names or (case.ctr and can_measure(names))]
-    if not usable:
-        raise InputError(
-            f"No film of the split {options.split!r} has a mask of what the model outputs: "
-            f"{', '.join(sort_structures(names))}. Name the mask folders so."
-        )
+    cases = load_datasets(data)
+    selection.require_same_cases(cases)
+    scoring.check_columns(cases, options.by)
+    location = model.location if isinstance(model, Model) else model
+    with scoring.claim(out) if out else contextlib.nullcontext() as folder:
+        if checkpoint is not None:
+            scores = _score_checkpoints(location, checkpoint, cases, options)
+        else:
+            loaded = model if isinstance(model, Model) else Model(read_model(model), model)
+            chosen, notes = _choose_cases(location, loaded.stored.split_rule, cases, options.split)
+            scores = score_model(loaded.compiled(), chosen, options, notes)
+        if folder:
+            scoring.write_scores(folder, scores)
+    return scores
 
-    def predict(case: Case, film: Film | None, truth: Masks) -> tuple[Masks, Masks]:
-        assert film, "Data sets are listed from their images."
-        scene = FilmContext(film)
-        prediction = segmenter.examine(scene)
-        if prediction.flags and segmenter.lesions:
-            flagged.append(case.id)
-        if also:
-            also(case, scene, truth)
-        return prediction.masks, prediction.heat
 
-    lesions = names_with_unions(segmenter.lesions)
-    results = scoring.score_cases(usable, predict, lesions, options.tolerance, disturb)
-    if flagged := [name for some in cluster.gather(flagged) for name in some]:
-        results.notes.append(
-            f"Flagged films are scored too: {len(flagged)}, such as {min(flagged)}."
-        )
-    if unlabelled := len(cases) - len(usable):
-        results.notes.append(f"{unlabelled} more films have no mask of what the model outputs.")
-    return results
+def _choose_cases(
+    model: Location, own_rule: SplitRule, cases: Sequence[Case], split: str
+) -> tuple[list[Case], list[str]]:
+    """Returns the cases of `split`, less any test films that the model learned from, and notes."""
+    notes: list[str] = []
+    chosen = selection.select(cases, split, selection.rule_of(model, own_rule), notes, model)
+    if split == "test":
+        chosen = selection.require_unseen([model], chosen, cases, notes)
+    return chosen, notes + patient_notes(cases)
+
+
+def _score_checkpoints(
+    run: Location, checkpoint: int | str, cases: Sequence[Case], options: ScoringOptions
+) -> Scores:
+    from jcxr.workflows.evaluate import checkpoints  # Models need not wait for Orbax.
+
+    kept = checkpoints.RunCheckpoints(run)
+    # All are read first, since a run that is still training deletes its older ones.
+    models = {step: kept.read(step) for step in kept.choose(checkpoint)}
+    chosen, notes = _choose_cases(run, kept.template.split_rule, cases, options.split)
+    builder = Builder()
+    if checkpoint != "all":
+        ((step, model),) = models.items()
+        notes.append(f"These are the scores of the checkpoint of step {step}.")
+        scores = score_model(builder.predictor(model), chosen, options, notes)
+        scores.summary["checkpoint"] = step
+        return scores
+    options = dataclasses.replace(options, pictures=False)
+    return checkpoints.side_by_side(
+        {
+            step: score_model(builder.predictor(model), chosen, options, notes)
+            for step, model in models.items()
+        }
+    )

@@ -1,5 +1,6 @@
-"""Score one folder of masks against another."""
+"""Scores one folder of masks against another, with no model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,77 +21,119 @@ from jcxr.io.files import require_folder
 from jcxr.io.film import Film
 from jcxr.io.masks import read_greys, read_mask
 from jcxr.workflows.evaluate import scoring
+from jcxr.workflows.evaluate.masks import MaskScores, score_masks, summarise_masks
 from jcxr.workflows.evaluate.scoring import ScoringOptions
 from jcxr.workflows.evaluate.selection import select
-from jcxr.workflows.outcome import Outcome
 
 
-def score(
+def score_folder(
     predicted: Path, truth: Path, out: Path, options: ScoringOptions, seed: int = 0
-) -> Outcome:
-    """A predicted mask that is missing or unreadable counts as empty, and as a failure."""
+) -> MaskScores:
+    """Scores `predicted/masks` against `truth/masks`, and writes the scores to `out`.
+
+    A predicted mask that is missing or unreadable counts as empty, and as a failure.
+
+    Args:
+        seed: splits `truth`, if it has no split column.
+    """
     for folder in (predicted, truth):
         require_folder(folder)
         if not (folder / "masks").is_dir():
             raise InputError(f"{folder} has no masks folder. Give the folder that holds masks/.")
-    faults, notes = list[str](), list[str]()
-    cases, paths = identify_patients(list_cases(truth, faults)), list_masks(predicted, faults)
+    faults: list[str] = []
+    cases = identify_patients(list_cases(truth, faults))
+    saved = _SavedPredictions(predicted, cases, faults)
     refuse_faults(faults)
     scoring.check_columns(cases, options.by)
-    # `predict` was given the whole data set, and not its images.
-    is_whole = not paths.keys() & {case.id for case in cases}
-    below = "images/" if is_whole and any(name.startswith("images/") for name in paths) else ""
-    paths = {name.removeprefix(below): masks for name, masks in paths.items()}
-    given = {name for masks in paths.values() for name in masks}
+
     labelled = {name for case in cases for name in case.labelled}
-    shared = names_with_unions(given) & labelled
-    if unmatched := paths.keys() - {case.id for case in cases}:
-        notes.append(f"{len(unmatched)} predicted films, such as {min(unmatched)}, have no truth.")
-    if not shared or len(unmatched) == len(paths):
+    shared = names_with_unions(saved.structures) & labelled
+    unmatched = saved.paths.keys() - {case.id for case in cases}
+    if not shared or len(unmatched) == len(saved.paths):
         raise InputError(
             f"{predicted} and {truth} share no mask. Give both the same masks/<structure>/<id>.png."
         )
-    if absent := labelled - shared:
-        notes.append(
-            f"Not predicted for any film, so not scored: {', '.join(sort_structures(absent))}."
-        )
-    lesions = lesions_among(shared, declared_kinds(cases))
+    notes = []
+    if unmatched:
+        notes.append(f"{len(unmatched)} predicted films, such as {min(unmatched)}, have no truth.")
+    if absent := sort_structures(labelled - shared):
+        notes.append(f"Not predicted for any film, so not scored: {', '.join(absent)}.")
     notes += patient_notes(cases)
-    cases = [c for c in select(cases, options.split, SplitRule(seed), notes) if c.labelled & shared]
-    hot = {folder.name for folder in (predicted / "heat").glob("*/")}
-    failures = []
 
-    def predict(case: Case, film: Film | None, true: Masks) -> tuple[Masks, Masks]:
-        shape = next(iter(true.values())).shape
-        masks, ours = {name: np.zeros(shape, bool) for name in given}, paths.get(case.id, {})
-        for name, path in ours.items():
+    lesions = lesions_among(shared, declared_kinds(cases))
+    cases = select(cases, options.split, SplitRule(seed), notes)
+    cases = [case for case in cases if case.labelled & shared]
+    saved.note_missing(cases, shared)
+    with scoring.claim(out) as output:
+        scored = score_masks(cases, saved.read, lesions, options)
+        scored.failures += sorted(saved.failures)
+        scored.notes += notes
+        scores = summarise_masks(scored, options)
+        scoring.write_scores(output, scores)
+    return scores
+
+
+class _SavedPredictions:
+    """Reads the masks and heat maps that a model wrote to `folder`.
+
+    Attributes:
+        paths: of the masks, by the id of their case and then by structure.
+        structures: those that any film has a mask of.
+        failures: a message for each file that was missing or could not be used.
+    """
+
+    def __init__(self, folder: Path, cases: Sequence[Case], faults: list[str]) -> None:
+        paths = list_masks(folder, faults)
+        # If `predict` was given a whole data set, its ids start with the folder of the images.
+        ids_match = paths.keys() & {case.id for case in cases}
+        has_prefix = not ids_match and any(name.startswith("images/") for name in paths)
+        self._prefix = "images/" if has_prefix else ""
+        self._folder = folder
+        self.paths = {name.removeprefix(self._prefix): masks for name, masks in paths.items()}
+        self.structures = {name for masks in paths.values() for name in masks}
+        self.failures: list[str] = []
+        self._with_heat = self.structures & {path.name for path in folder.glob("heat/*/")}
+
+    def note_missing(self, cases: Sequence[Case], scored: set[str]) -> None:
+        """Adds one failure for all the `cases` that lack a mask of any of `scored`."""
+        missing = [
+            case.id
+            for case in cases
+            if (case.labelled & scored) - names_with_unions(self.paths.get(case.id, {}))
+        ]
+        if missing:
+            self.failures.append(
+                f"Scored as empty: {len(missing)} films, such as {missing[0]}, lack a mask in "
+                f"{self._folder}. If only one split was predicted, give --split."
+            )
+
+    def read(self, case: Case, film: Film | None, truth: Masks) -> tuple[Masks, Masks]:
+        """Returns a case's masks and heat maps. It is a `PredictMasks`."""
+        shape = next(iter(truth.values())).shape
+        return self._read_masks(case, shape), self._read_heat(case, shape)
+
+    def _read_masks(self, case: Case, shape: tuple[int, ...]) -> Masks:
+        paths = self.paths.get(case.id, {})
+        derived_unions = side_pairs(self.structures).keys() - paths.keys()
+        masks = {name: np.zeros(shape, bool) for name in self.structures - derived_unions}
+        for name, path in paths.items():
             try:
                 mask = read_mask(path)
                 check_size(path, mask, next(iter(case.masks.values())), shape)
                 masks[name] = mask
             except InputError as error:
-                failures.append(f"Scored as empty: {error}")
-        derived = side_pairs(given).keys() - ours.keys()
-        heat = {name: np.zeros(shape, np.float32) for name in given & hot}
-        for name in heat.keys() & ours.keys():
+                self.failures.append(f"Scored as empty: {error}")
+        return with_unions(masks)
+
+    def _read_heat(self, case: Case, shape: tuple[int, ...]) -> Masks:
+        paths = self.paths.get(case.id, {})
+        heat = {name: np.zeros(shape, np.float32) for name in self._with_heat}
+        for name in heat.keys() & paths.keys():
+            path = str(self._folder / "heat" / name / f"{self._prefix}{case.id}.png")
             try:
-                greys = read_greys(path := str(predicted / "heat" / name / f"{below}{case.id}.png"))
-                check_size(path, greys, ours[name], shape)
+                greys = read_greys(path)
+                check_size(path, greys, paths[name], shape)
                 heat[name] = greys
             except InputError as error:
-                failures.append(f"Scored as cold: {error}")
-        return with_unions({k: v for k, v in masks.items() if k not in derived}), heat
-
-    missing = [
-        c.id for c in cases if (c.labelled & shared) - names_with_unions(paths.get(c.id, {}))
-    ]
-    if missing:
-        failures.append(
-            f"Scored as empty: {len(missing)} films, such as {missing[0]}, lack a mask in "
-            f"{predicted}. If only one split was predicted, give --split."
-        )
-    with scoring.claim(out) as output:
-        results = scoring.score_cases(cases, predict, lesions, options.tolerance)
-        results.failures += sorted(failures)
-        results.notes += notes
-        return scoring.write_results(output, results, options)
+                self.failures.append(f"Scored as cold: {error}")
+        return heat

@@ -1,72 +1,159 @@
-"""What `evaluate` and `score` share: scoring many cases, and writing the results."""
+"""The one scoring workflow: score each case, summarise them all, and write the results.
 
+`masks` and `bone_suppression` supply what is scored. Nothing here needs JAX.
+"""
+
+import abc
 import contextlib
 import dataclasses
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
-
-from jcxr.data.case import Case, load_case
+from jcxr.data.case import Case
 from jcxr.errors import InputError, suggest
-from jcxr.evaluation import scoring
-from jcxr.evaluation.lesions import Tally
-from jcxr.evaluation.scoring import DEFAULT_TOLERANCE, CaseScores
-from jcxr.imaging.structures import Masks
+from jcxr.evaluation.scoring import DEFAULT_TOLERANCE
 from jcxr.io.files import format_json
-from jcxr.io.film import Film
 from jcxr.io.formats import ENSEMBLE, RESULTS, RUN, STUDY
-from jcxr.io.output_folder import OutputFolder
+from jcxr.io.output_folder import OutputFolder, held_by_first_process
 from jcxr.io.own_folders import RESULTS_TABLE
-from jcxr.io.tables import format_table
-from jcxr.reporting import report
-from jcxr.reporting.gallery import Gallery
-from jcxr.reporting.text import summary_table
+from jcxr.reporting.report import TrainingRecord
 from jcxr.runtime import cluster
 from jcxr.runtime.parallel import map_films
-from jcxr.workflows.outcome import Outcome
 
-OUTPUTS = ("scores.csv", "ctr.csv", "summary.json", "report.html")
+Full = TypeVar("Full")
+Kept = TypeVar("Kept")
+Row = dict[str, Any]
 
-# Gives masks, and the heat maps of any lesions among them.
-Predictor = Callable[[Case, Film | None, Masks], tuple[Masks, Masks]]
-Disturb = Callable[[Case, Film, Masks], tuple[Film, dict[str, np.ndarray]]]
+REPORT = "report.html"
+OUTPUTS = ("scores.csv", "ctr.csv", "summary.json", REPORT)
+CHECKPOINT_TABLE = "checkpoints.csv"
 
 
 @dataclasses.dataclass(frozen=True)
 class ScoringOptions:
-    """`by` names columns of `cases.csv`; `tolerance` is surface Dice's, in the distances' unit."""
+    """Holds the choices that every scoring job has.
+
+    Attributes:
+        split: "train", "val", "test" or "all".
+        by: columns of `cases.csv`. The summary is repeated for each of their values.
+        tolerance: of surface Dice, in millimetres, or in pixels if the films have no spacing.
+        pictures: whether to draw the films that a report shows.
+    """
 
     split: str = "test"
     by: Sequence[str] = ()
     tolerance: float = DEFAULT_TOLERANCE
+    pictures: bool = True
 
-    def columns(self, cases: Sequence[Case]) -> list[str]:
-        """`by`, and the data set if there are several."""
-        several = len({case.dataset for case in cases}) > 1
-        return list(dict.fromkeys([*self.by, *(["dataset"] if several else [])]))
-
-
-@dataclasses.dataclass
-class Results:
-    scores: list[CaseScores] = dataclasses.field(default_factory=list)
-    gallery: Gallery = dataclasses.field(default_factory=Gallery)
-    failures: list[str] = dataclasses.field(default_factory=list)
-    notes: list[str] = dataclasses.field(default_factory=list)
+    def group_columns(self, cases: Sequence[Case]) -> list[str]:
+        """Returns `by`, and also "dataset" if `cases` are from several."""
+        columns = list(self.by)
+        if len({case.dataset for case in cases}) > 1:
+            columns.append("dataset")
+        return list(dict.fromkeys(columns))
 
 
-@contextlib.contextmanager
-def claim(folder: Path) -> Iterator[OutputFolder]:
-    """Holds a folder for scores, which only the first process may write to.
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Scores(abc.ABC):
+    """Holds the scores of a model on labelled films.
 
-    Scores may replace earlier scores that are unchanged, and nothing else.
+    Attributes:
+        summary: the means, intervals, notes and failures, as `summary.json` has them.
+        rows: one dict for each film and structure, as `scores.csv` has them.
+            `pandas.DataFrame(scores.rows)` makes a table of them.
+        ctr_rows: one dict for each film with a reference CTR, as `ctr.csv` has them.
     """
-    out = OutputFolder(folder)
-    with contextlib.ExitStack() as held:
-        cluster.on_first(_take, out, held)
-        yield out
+
+    summary: dict[str, Any]
+    rows: list[Row]
+    ctr_rows: list[Row]
+
+    @property
+    def failures(self) -> list[str]:
+        """Returns a message for each film that could not be scored."""
+        return self.summary["failures"]
+
+    @abc.abstractmethod
+    def _files(self, training: TrainingRecord | None) -> dict[str, str]:
+        """Returns the text of the tables and of the report, by file name."""
+
+    def __repr__(self) -> str:
+        return f"Scores({self.summary['cases']} films, split={self.summary['split']!r})"
+
+
+def check_columns(cases: Sequence[Case], by: Sequence[str]) -> None:
+    """Raises `InputError` if any of `by` is no column of the cases' `cases.csv`."""
+    columns = dict.fromkeys([*(column for case in cases for column in case.columns), "dataset"])
+    for column in by:
+        if column not in columns:
+            raise InputError(f"cases.csv has no column {column}. {suggest(column, columns)}")
+
+
+def score_each(
+    cases: Sequence[Case], score: Callable[[Case], Full], keep: Callable[[Full], Kept]
+) -> tuple[list[Kept], list[str]]:
+    """Scores the cases on all cores of all processes. Every process gets all the results.
+
+    Args:
+        score: runs on any thread. If it raises `InputError`, that case fails and the rest go on.
+        keep: runs on the caller's thread, and reduces a result to what is worth holding.
+
+    Returns:
+        What was kept of each case, in order, and a message for each case that failed.
+    """
+
+    def attempt(case: Case) -> Full | str:
+        try:
+            return score(case)
+        except InputError as error:
+            return f"Not scored: {error}"
+
+    results = map_films(attempt, cluster.shard(cases), "Scoring")
+    own = [result if isinstance(result, str) else keep(result) for result in results]
+    outcomes = cluster.interleave(cluster.gather(own))
+    failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
+    return [outcome for outcome in outcomes if not isinstance(outcome, str)], failures
+
+
+def make_summary(
+    cases: Sequence[Case],
+    split: str,
+    figures: Mapping[str, Any],
+    notes: Sequence[str],
+    failures: Sequence[str],
+) -> dict[str, Any]:
+    """Puts `figures` among the entries that every `summary.json` has, in JSON's own types."""
+    summary = {
+        "split": split,
+        "synthetic": any(case.synthetic for case in cases),
+        **figures,
+        "notes": notes,
+        "failures": failures,
+    }
+    return json.loads(format_json(summary))
+
+
+def write_scores(out: OutputFolder, scores: Scores, training: TrainingRecord | None = None) -> None:
+    """Writes the tables, the summary and the report, and deletes earlier ones that they outdate.
+
+    Every process calls this, and the first one writes.
+    """
+
+    def write() -> None:
+        files = scores._files(training)
+        report = files.pop(REPORT)  # It goes last, since it marks a run as finished.
+        out.write(files | {"summary.json": format_json(scores.summary), REPORT: report})
+        for name in {"ctr.csv", CHECKPOINT_TABLE} - files.keys():
+            out.remove(name)
+
+    cluster.on_first(write)
+
+
+def claim(folder: Path) -> contextlib.AbstractContextManager[OutputFolder]:
+    """Holds a folder for scores, which may replace unchanged earlier scores and nothing else."""
+    return held_by_first_process(folder, _take)
 
 
 def _take(out: OutputFolder, held: contextlib.ExitStack) -> None:
@@ -82,103 +169,8 @@ def _take(out: OutputFolder, held: contextlib.ExitStack) -> None:
 
 
 def _has_summary(folder: Path) -> bool:
-    """Whether `folder` has a `summary.json` of jcxr's."""
+    """Says whether `folder` has a `summary.json` of jcxr's."""
     with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
         summary = json.loads((folder / "summary.json").read_bytes())
         return {"split", "synthetic", "cases", "failures"} <= {*summary}
     return False
-
-
-def check_columns(cases: Sequence[Case], by: Sequence[str]) -> None:
-    columns = dict.fromkeys([*(column for case in cases for column in case.columns), "dataset"])
-    for column in by:
-        if column not in columns:
-            raise InputError(f"cases.csv has no column {column}. {suggest(column, columns)}")
-
-
-def score_cases(
-    cases: Sequence[Case],
-    predict: Predictor,
-    lesions: Collection[str],
-    tolerance: float,
-    disturb: Disturb | None = None,
-) -> Results:
-    """A case whose film or true masks cannot be read is a failure, and the rest go on.
-
-    Each process scores its share, and gets the results of all.
-    """
-
-    def attempt(case: Case) -> tuple[CaseScores, Film | None, Masks, Masks] | str:
-        try:
-            film, truth = load_case(case)
-        except InputError as error:
-            return f"Not scored: {error}"
-        if disturb and film:
-            film, truth = disturb(case, film, truth)
-        predicted, heat = predict(case, film, truth)
-        spacing = film.spacing_mm if film else None
-        scores = scoring.score_case(
-            case,
-            predicted,
-            truth,
-            spacing_mm=spacing,
-            tolerance=tolerance,
-            lesion_names=lesions,
-            heat=heat,
-        )
-        return scores, film, predicted, truth
-
-    gallery, ours = Gallery(), list[CaseScores | str]()
-    for result in map_films(attempt, cluster.share(cases), "Scoring"):
-        ours.append(result if isinstance(result, str) else result[0])
-        if not isinstance(result, str):
-            gallery.consider(*result)
-    every = cluster.interleave(cluster.gather(ours))
-    return Results(
-        [each for each in every if not isinstance(each, str)],
-        Gallery.of(cluster.gather(gallery)),
-        [each for each in every if isinstance(each, str)],
-    )
-
-
-def write_results(
-    out: OutputFolder,
-    results: Results,
-    options: ScoringOptions,
-    training: report.TrainingRecord | None = None,
-    comparison: Sequence[Sequence[str]] = (),
-) -> Outcome:
-    scores = results.scores
-    summary: dict[str, Any] = {
-        "split": options.split,
-        "synthetic": any(score.case.synthetic for score in scores),
-        "surface_tolerance": options.tolerance,
-        **scoring.summarise(scores, options.columns([score.case for score in scores])),
-        "notes": results.notes,
-        "failures": results.failures,
-    }
-    unit = summary["distance_unit"]
-    rows = [
-        {"id": score.case.id, "structure": name, **metrics, "distance_unit": unit}
-        | (score.tallies[name]._asdict() if name in score.tallies else {})
-        for score in scores
-        for name, metrics in score.by_unit[unit].items()
-    ]
-    ratios = [
-        {"id": s.case.id, "ctr": s.ctr, "reference": s.reference_ctr, "absolute_error": s.ctr_error}
-        for s in scores
-        if s.reference_ctr is not None
-    ]
-    columns = ["id", "structure", *scoring.METRICS, "distance_unit"]
-    columns += Tally._fields if summary["lesions"] else ()
-    page = report.evaluation_page(summary, rows, ratios, results.gallery, training, comparison)
-    out.write(
-        {
-            "scores.csv": format_table(columns, rows),
-            "ctr.csv": format_table(["id", "ctr", "reference", "absolute_error"], ratios),
-            "summary.json": format_json(summary),
-            "report.html": page,
-        }
-    )
-    text = f"{summary_table(summary)}\nReport: {out.path / 'report.html'}"
-    return Outcome(text, results.failures)

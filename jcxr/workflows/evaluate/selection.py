@@ -1,15 +1,17 @@
-"""Which cases of a data set to score."""
+"""Chooses which cases of a data set to score.
+
+Functions that take `notes` add to that list whatever a reader of the scores should know.
+"""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from jcxr.data.case import Case, SplitRule
+from jcxr.data.fingerprints import Fingerprint, fingerprint_cases
 from jcxr.data.splits import is_drawn, split_cases
-from jcxr.data.survey import Fingerprint, survey
 from jcxr.errors import InputError, refuse_faults
 from jcxr.io.files import digest_of
-from jcxr.model_files.locations import is_bundled
+from jcxr.model_files.locations import Location, is_bundled
 from jcxr.runtime import cluster
 from jcxr.workflows.evaluate import film_records
 from jcxr.workflows.evaluate.film_records import FilmRecord
@@ -17,11 +19,12 @@ from jcxr.workflows.evaluate.film_records import FilmRecord
 
 def require_same_cases(cases: Sequence[Case]) -> None:
     """Refuses processes that listed different films, and would share them out wrongly."""
-    cluster.require_same("data", digest_of([(c.id, c.split, [*c.masks]) for c in cases]))
+    listing = [(case.id, case.split, list(case.masks), bool(case.target)) for case in cases]
+    cluster.require_same("data", digest_of(listing))
 
 
-def divided(
-    cases: Sequence[Case], rule: SplitRule, notes: list[str], model: str | Path | None = None
+def with_splits(
+    cases: Sequence[Case], rule: SplitRule, notes: list[str], model: Location | None = None
 ) -> list[Case]:
     """Gives each case without a split the one that training with `rule` draws.
 
@@ -35,12 +38,12 @@ def divided(
         )
     faults: list[str] = []
     # Files that cannot be read are reported if they come to be scored.
-    identities = survey([case for case in unsplit if case.image], faults=[])
-    cases = split_cases(cases, identities, rule, faults)
+    fingerprints = fingerprint_cases([case for case in unsplit if case.image], faults=[])
+    cases = split_cases(cases, fingerprints, rule, faults)
     refuse_faults(faults)
     folder = film_records.folder_of(model) if model and unsplit else None
     recorded = {r.film: r.split for r in film_records.read_records(folder)} if folder else {}
-    kept = {name: recorded.get(identity.film) for name, identity in identities.items()}
+    kept = {name: recorded.get(fingerprint.film) for name, fingerprint in fingerprints.items()}
     return [dataclasses.replace(case, split=kept.get(case.id) or case.split) for case in cases]
 
 
@@ -49,12 +52,12 @@ def select(
     split: str,
     rule: SplitRule,
     notes: list[str],
-    model: str | Path | None = None,
+    model: Location | None = None,
 ) -> list[Case]:
-    """Picks the cases of `split`, or "all". See `divided` for data that has no splits."""
+    """Picks the cases of `split`, or "all". See `with_splits` for data that has no splits."""
     if split == "all":
         return list(cases)
-    if not (chosen := of_split(divided(cases, rule, notes, model), split, notes)):
+    if not (chosen := of_split(with_splits(cases, rule, notes, model), split, notes)):
         raise InputError(
             f"The data has no {split} films. Choose another --split, or `--split all`."
         )
@@ -67,14 +70,16 @@ def of_split(cases: Sequence[Case], split: str, notes: list[str]) -> list[Case]:
     That can fail to hold only for a split that was recorded, or drawn by version 1 of `SplitRule`.
     """
     chosen = [case for case in cases if split in (case.split, "all")]
-    others = {case.person for case in cases if case.split != "test"} if split == "test" else ()
+    if split != "test":
+        return chosen
+    others = {case.person for case in cases if case.split != "test"}
     apart = [case for case in chosen if case.person not in others]
     if left_out := len(chosen) - len(apart):
         notes.append(f"{left_out} test films are left out: their patients are in train or val too.")
     return apart
 
 
-def rule_of(model: str | Path, own: SplitRule) -> SplitRule:
+def rule_of(model: Location, own: SplitRule) -> SplitRule:
     """Returns the rule that finds a model's test films. A bundled one never drew any."""
     return SplitRule(own.seed) if is_bundled(model) else own
 
@@ -104,10 +109,10 @@ def unseen(
     data: Sequence[Case],
     learner: str,
     notes: list[str],
-    identities: Mapping[str, Fingerprint] | None = None,
+    fingerprints: Mapping[str, Fingerprint] | None = None,
 ) -> list[Case]:
     """Leaves out the test `cases` that `learner` knows. See `film_records.find_learned`."""
-    known, namesakes = film_records.find_learned(records, cases, data, identities)
+    known, namesakes = film_records.find_learned(records, cases, data, fingerprints)
     if known:
         notes.append(
             f"{len(known)} test films are left out, since {learner} learned from them or from "
@@ -122,16 +127,17 @@ def unseen(
 
 
 def require_unseen(
-    models: Sequence[str | Path],
+    models: Sequence[Location],
     cases: Sequence[Case],
     data: Sequence[Case],
     notes: list[str],
-    identities: Mapping[str, Fingerprint] | None = None,
+    fingerprints: Mapping[str, Fingerprint] | None = None,
 ) -> list[Case]:
     """Leaves out the test `cases` that any of `models` knows, and refuses to leave none."""
     learner = " or ".join(map(str, models))
     notes += unrecorded_notes(models)
-    if not (left := unseen(film_records.history(models), cases, data, learner, notes, identities)):
+    left = unseen(film_records.history(models), cases, data, learner, notes, fingerprints)
+    if not left:
         raise InputError(
             f"{learner} learned from all these test films, or from their patients. To score them, "
             "use --split all."
@@ -139,7 +145,7 @@ def require_unseen(
     return left
 
 
-def unrecorded_notes(models: Sequence[str | Path]) -> list[str]:
+def unrecorded_notes(models: Sequence[Location]) -> list[str]:
     """Returns a note for each of `models` that is a user's model file with no run folder."""
     return [
         f"{model} has no record of the films that it learned from, as its run folder has."

@@ -1,4 +1,4 @@
-"""All that `predict` writes of one film."""
+"""Names and encodes what `predict` writes of one film. Paths are relative to the results folder."""
 
 import dataclasses
 import functools
@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from jcxr.evaluation.ctr import ENLARGED
+from jcxr.evaluation.ctr import ENLARGED, Measurement
 from jcxr.evaluation.zones import ZONES
 from jcxr.imaging.structures import Structures, names_with_unions, related_names, sort_structures
-from jcxr.inference.prediction import Lesions, Prediction
+from jcxr.inference.lesions import Lesions
+from jcxr.inference.prediction import Prediction
 from jcxr.io.film import Film
 from jcxr.io.masks import encode_greys, encode_mask
-from jcxr.io.views import is_comparable
+from jcxr.io.views import is_pa_or_unstated
+from jcxr.methods.bone_suppression import Suppression
 
 COLUMNS = (
     *("id", "status", "ctr", "message", "heart_width_px", "chest_width_px", "view", "file"),
@@ -28,8 +30,8 @@ MEASUREMENTS = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Form:
-    """What a model's results look like.
+class ResultsSchema:
+    """Describes what a model's results look like.
 
     Attributes:
         columns: of `results.csv`.
@@ -46,7 +48,7 @@ class Form:
 
     @functools.cached_property
     def mask_names(self) -> list[str]:
-        """The model's structures, with the sides and unions that must agree with them."""
+        """Lists the model's structures, with the sides and unions that must agree with them."""
         return sort_structures(other for name in self.structures for other in related_names(name))
 
     def files(self, name: str) -> list[str]:
@@ -60,30 +62,37 @@ class Form:
 
 
 def mask_file(structure: str, name: str) -> str:
+    """Returns the path of one mask of the film with the id `name`."""
     return f"masks/{structure}/{name}.png"
 
 
 def heat_file(lesion: str, name: str) -> str:
+    """Returns the path of one of a film's heat maps."""
     return f"heat/{lesion}/{name}.png"
 
 
 def suppressed_file(name: str) -> str:
+    """Returns the path of a film without its bones."""
     return f"suppressed/{name}.png"
 
 
 def stages_file(name: str) -> str:
+    """Returns the path of the sheet of the model's stages for a film."""
     return f"stages/{name}.png"
 
 
 def overlay_file(name: str) -> str:
+    """Returns the path of a film with its outlines."""
     return f"overlays/{name}.jpg"
 
 
 def seg_file(name: str) -> str:
+    """Returns the path of a film's DICOM segmentation."""
     return f"dicom/seg/{name}.dcm"
 
 
 def sr_file(name: str) -> str:
+    """Returns the path of a film's DICOM measurement report."""
     return f"dicom/sr/{name}.dcm"
 
 
@@ -102,62 +111,73 @@ def columns(lesions: Sequence[str]) -> list[str]:
     return [*COLUMNS, *(f"{name}_{fact}" for name in lesions for fact in facts)]
 
 
-def describe(film: Film, prediction: Prediction) -> dict[str, Any]:
+def describe(result: Prediction | Suppression) -> dict[str, Any]:
     """Returns a film's cells of `results.csv`."""
     row: dict[str, Any] = {
-        "status": "flagged" if prediction.flags else "ok",
-        "message": " ".join(prediction.flags + prediction.notes),
-        "view": film.view,
+        "status": "flagged" if result.flags else "ok",
+        "message": " ".join(result.flags + result.notes),
+        "view": result.film.view,
     }
-    if prediction.masks:
-        row["quality"] = round(prediction.quality, 4)
-    for name, lesions in _known(prediction).items():
-        row[f"{name}_found"] = "yes" if prediction.masks[name].any() else "no"
+    if isinstance(result, Suppression):
+        return row
+    row["quality"] = round(result.quality, 4)
+    for name, lesions in _known_lesions(result).items():
+        row[f"{name}_found"] = "yes" if result.masks[name].any() else "no"
         figures = {"score": lesions.score, **lesions.shares}
         row |= {f"{name}_{key}": round(value, 6) for key, value in figures.items()}
-    if not (measured := prediction.measurement):
-        return row
-    enlarged = "yes" if measured.ctr > ENLARGED else "no"
-    row["ctr"] = round(measured.ctr, 4)
-    row["enlarged"] = enlarged if is_comparable(film.view) else "not comparable"
-    for name, span in (("heart", measured.heart), ("chest", measured.chest)):
-        row[f"{name}_width_px"] = span.width
-        if film.spacing_mm:
-            row[f"{name}_width_mm"] = round(span.width * film.spacing_mm[1], 1)
-            row["spacing_source"] = film.spacing_source
+    if result.measurement:
+        row |= _ctr_cells(result.film, result.measurement)
     return row
 
 
-def _known(prediction: Prediction) -> dict[str, Lesions]:
-    """A flagged film may show a lesion, but is never said to be free of one."""
-    return {k: v for k, v in prediction.lesions.items() if k not in prediction.unknown}
+def _ctr_cells(film: Film, measured: Measurement) -> dict[str, Any]:
+    enlarged = "yes" if measured.ctr > ENLARGED else "no"
+    cells: dict[str, Any] = {
+        "ctr": round(measured.ctr, 4),
+        "enlarged": enlarged if is_pa_or_unstated(film.view) else "not comparable",
+    }
+    for name, span in (("heart", measured.heart), ("chest", measured.chest)):
+        cells[f"{name}_width_px"] = span.width
+        if film.spacing_mm:
+            cells[f"{name}_width_mm"] = round(span.width * film.spacing_mm[1], 1)
+            cells["spacing_source"] = film.spacing_source
+    return cells
 
 
-def encode_pictures(name: str, prediction: Prediction) -> dict[str, bytes]:
-    """Encodes a film's masks, heat maps and any picture without bones, by their files' names."""
+def _known_lesions(prediction: Prediction) -> dict[str, Lesions]:
+    """Returns the lesions to report. A flagged film is never said to be free of one."""
+    lesions = prediction.lesions.items()
+    return {name: found for name, found in lesions if name not in prediction.unknown}
+
+
+def encode_pictures(name: str, result: Prediction | Suppression) -> dict[str, bytes]:
+    """Encodes a film's masks and heat maps, or its picture without bones, by file name."""
+    if isinstance(result, Suppression):
+        return {suppressed_file(name): encode_greys(result.suppressed, np.uint16)}
     files = {
         mask_file(structure, name): encode_mask(mask)
-        for structure, mask in prediction.masks.items()
-        if structure not in prediction.unknown
+        for structure, mask in result.masks.items()
+        if structure not in result.unknown
     }
-    for structure, lesions in _known(prediction).items():
+    for structure, lesions in _known_lesions(result).items():
         files[heat_file(structure, name)] = encode_greys(lesions.heat)
-    if prediction.suppressed is not None:
-        files[suppressed_file(name)] = encode_greys(prediction.suppressed, np.uint16)
     return files
 
 
 def encode_dicom(
-    name: str, film: Film, prediction: Prediction, model_name: str, model_digest: str
+    name: str, prediction: Prediction, model_name: str, model_digest: str
 ) -> dict[str, bytes]:
     """Encodes a film's segmentation and any measurement report, by their files' names."""
     from jcxr.io.dicom import derived, seg, sr  # highdicom takes half a second to import.
 
-    source, model = derived.source_of(film.source), derived.ModelId(model_name, model_digest)
+    film = prediction.film
+    source = derived.read_source_image(film.source)
+    model = derived.ModelId(model_name, model_digest)
     masks = {each: prediction.masks[each] for each in Structures.of(prediction.masks).names}
     lesions = names_with_unions(prediction.lesions)
     files = {seg_file(name): seg.encode_seg(source, masks, lesions=lesions, model=model)}
-    if not (measured := prediction.measurement):
+    measured = prediction.measurement
+    if not measured:
         return files
     scale = [f"Millimetres are from {film.spacing_source}."] if film.spacing_mm else []
     files[sr_file(name)] = sr.encode_sr(

@@ -1,4 +1,4 @@
-"""The films that a user points `predict` at, each with an id of its own and any listed view."""
+"""Finds the films that a user points `predict` at, each with an id of its own and any view."""
 
 import collections
 import contextlib
@@ -21,8 +21,11 @@ def find_inputs(paths: Sequence[Path]) -> dict[str, str]:
     for path in paths:
         if not path.exists():
             raise InputError(f"There is no file or folder {path}. Check the path.")
-        for name in find_pictures(path, _holds_no_films) if path.is_dir() else [path.name]:
-            names.setdefault(os.path.abspath(path / name if path.is_dir() else path), name)
+        if path.is_dir():
+            for name in find_pictures(path, _holds_no_films):
+                names.setdefault(os.path.abspath(path / name), name)
+        else:
+            names.setdefault(os.path.abspath(path), path.name)
     if not names:
         raise InputError(f"There are no films in {', '.join(map(str, paths))}. Check the path.")
     # Letter case is ignored, as on many file systems.
@@ -72,10 +75,10 @@ def listed_rows(
     given = {Path(os.path.abspath(path if path.is_dir() else path.parent)) for path in paths}
     listed = collections.defaultdict(list)
     for folder in sorted(files_below, key=lambda folder: len(folder.parts)):
-        is_theirs = folder / "images" in files_below or not given.isdisjoint(
-            (folder, *folder.parents)
-        )
-        with contextlib.suppress(PermissionError, *(() if is_theirs else (InputError,))):
+        is_dataset = folder / "images" in files_below
+        is_theirs = is_dataset or not given.isdisjoint((folder, *folder.parents))
+        ignored = (PermissionError,) if is_theirs else (PermissionError, InputError)
+        with contextlib.suppress(*ignored):
             if path := find_table(folder):
                 are_all_images = files_below.get(folder / "images") == files_below[folder]
                 root = folder / "images" if are_all_images else folder
@@ -86,15 +89,18 @@ def listed_rows(
 
 
 def _lines(table: CasesTable, root: Path, files: Sequence[str], is_theirs: bool) -> dict[str, int]:
+    """Matches `files` below `root` to the lines of `table`."""
     ids = {file: picture_id(Path(file).relative_to(root).as_posix()) for file in files}
     faults: list[str] = []
-    lines = table.match(films := set(ids.values()), faults)
+    films = set(ids.values())
+    lines = table.match(films, faults)
     is_exact = len(lines) == len(films) and all(
         picture_id(table.ids[line]) == film for film, line in lines.items()
     )
     if not is_exact and (lines or is_theirs):  # The rows may be meant for other films in `root`.
-        every = dict.fromkeys(map(picture_id, find_pictures(root, _holds_no_films))).keys() | films
-        lines = table.match(every, faults := [])
+        all_films = {*map(picture_id, find_pictures(root, _holds_no_films)), *films}
+        faults = []
+        lines = table.match(all_films, faults)
         if not films <= lines.keys():
             faults += table.mismatch(sorted(films), lines)
     refuse_faults(faults[:1])
@@ -102,5 +108,6 @@ def _lines(table: CasesTable, root: Path, files: Sequence[str], is_theirs: bool)
 
 
 def _holds_no_films(folder: Path) -> bool:
+    """Says whether `folder` holds a data set's labels, or jcxr's own outputs."""
     is_labels = folder.name in ("masks", "targets") and (folder.parent / "images").is_dir()
     return is_labels or is_written_by_jcxr(folder)

@@ -1,4 +1,4 @@
-"""What a batch has finished, a line for each film, so that it can go on after any interruption.
+"""Records each film that a batch has finished, so that it can go on after any interruption.
 
 Each shard has a journal of its own. The first line names the job: its model and its flags.
 """
@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from jcxr.io.files import write_text
 
-_ALL = ".journal*.jsonl"
+_PATTERN = ".journal*.jsonl"
 
 
-class Entry(NamedTuple):
-    """One film's result.
+class JournalEntry(NamedTuple):
+    """Holds one film's result, as a line of a journal.
 
     Attributes:
         stamp: changes if the film, the model or an option does.
@@ -35,21 +35,21 @@ class Entry(NamedTuple):
 
 def paths(out: Path) -> list[Path]:
     """Lists the journals of a results folder."""
-    return list(out.glob(_ALL))
+    return list(out.glob(_PATTERN))
 
 
-def entries(out: Path) -> Iterator[Entry]:
+def entries(out: Path) -> Iterator[JournalEntry]:
     """Yields the entries of all the journals, whatever their job."""
     for path in paths(out):
         with contextlib.suppress(FileNotFoundError), path.open("rb") as lines:
             for line in lines:
                 with contextlib.suppress(ValueError, TypeError):  # It may be cut short.
                     if isinstance(fields := json.loads(line), list):
-                        yield Entry(*fields)
+                        yield JournalEntry(*fields)
 
 
-def has_outputs(out: Path, entry: Entry) -> bool:
-    """Whether all the files of `entry` are there, and none is empty."""
+def has_outputs(out: Path, entry: JournalEntry) -> bool:
+    """Says whether all the files of `entry` are there, and none is empty."""
     try:
         return all(os.path.getsize(out / name) for name in entry.outputs)
     except OSError:
@@ -58,13 +58,17 @@ def has_outputs(out: Path, entry: Entry) -> bool:
 
 @contextlib.contextmanager
 def recording(
-    out: Path, job: str, shard: object, kept: Iterable[Entry]
-) -> Iterator[Callable[[Entry], None]]:
+    out: Path, job: str, shard: str, kept: Iterable[JournalEntry]
+) -> Iterator[Callable[[JournalEntry], None]]:
     """Starts the journal afresh from `kept`, and yields a function that adds to it.
 
-    Journals of another job go, since their masks are about to be replaced.
+    Journals of another job are deleted, since their masks are about to be replaced.
+
+    Args:
+        job: a digest of the model and the flags.
+        shard: this job's part of the batch, such as "0-of-8". It is empty for a whole batch.
     """
-    own = out / _ALL.replace("*", f"-{shard}" if shard else "")
+    own = out / _PATTERN.replace("*", f"-{shard}" if shard else "")
     heading = json.dumps(job) + "\n"
     write_text(own, heading + "".join(json.dumps(entry) + "\n" for entry in kept))
     for path in set(paths(out)) - {own}:
@@ -72,4 +76,9 @@ def recording(
             if not shard or lines.readline() != heading:
                 path.unlink()
     with own.open("a") as file:
-        yield lambda entry: print(json.dumps(entry), file=file, flush=True)
+
+        def append(entry: JournalEntry) -> None:
+            file.write(json.dumps(entry) + "\n")
+            file.flush()
+
+        yield append

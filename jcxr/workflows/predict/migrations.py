@@ -12,57 +12,63 @@ from pathlib import Path
 from typing import Any
 
 from jcxr.errors import InputError
-from jcxr.inference.flags import LEAST_SIDE
+from jcxr.imaging.kinds import lesions_of_version_4
 from jcxr.io.output_folder import OutputFolder
 from jcxr.io.own_folders import RESULTS_TABLE
 from jcxr.io.reader import is_dicom
-from jcxr.io.tables import as_read, format_table, load_table
-from jcxr.io.views import with_listed
+from jcxr.io.tables import format_table, load_table, round_trip_cell
+from jcxr.io.views import merge_listed_view
 from jcxr.workflows.predict import journal, kept_files, results_table
-from jcxr.workflows.predict.film_outputs import Form
+from jcxr.workflows.predict.film_outputs import ResultsSchema
 
 Row = Mapping[str, Any]
 
+_MIN_CHEST_WIDTH = 64  # A narrower chest may be of a film that is now too small to measure.
 _SECONDS_TO_WRITE = 30  # The most that one film's files take.
 _UNFILTERED, _FILTERED_UP = b"\0", b"\2"
 
 
-def upgrade(out: OutputFolder, form: Form) -> None:
+def upgrade(out: OutputFolder, schema: ResultsSchema) -> None:
     """Enters in the ledger of `out` the files that are as jcxr left them."""
-    entries = {as_read(entry.row["id"]): entry for entry in journal.entries(out.path)}
+    entries = {round_trip_cell(entry.row["id"]): entry for entry in journal.entries(out.path)}
     path = out.path / RESULTS_TABLE
     table = load_table(path).rows.values() if path.exists() else ()
     unrecorded = [
-        {column: row[column] for column in form.columns if column in row}
+        {column: row[column] for column in schema.columns if column in row}
         for row in table
         if row.get("id") not in entries and _is_ours(row, has_journal=bool(entries))
     ]
     if rows := [*(entry.row for entry in entries.values()), *unrecorded]:
-        columns = dict.fromkeys([*form.columns, *(column for row in rows for column in row)])
+        columns = dict.fromkeys([*schema.columns, *(column for row in rows for column in row)])
         results_table.remember(out, format_table(list(columns), rows))
     out.adopt(["report.html", *([RESULTS_TABLE] if unrecorded else [])], known=False)
 
     last_written = max((path.stat().st_mtime for path in journal.paths(out.path)), default=0)
     for row in rows:
-        entry = entries.get(as_read(row["id"]))
-        files = entry.outputs if entry else form.files(row["id"])
+        entry = entries.get(round_trip_cell(row["id"]))
+        files = entry.outputs if entry else schema.files(row["id"])
         files = [name for name in files if (out.path / name).is_file()]
         out.adopt(_untouched(out.path, row, files, last_written), known=True)
 
 
+def upgrade_schema(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the schema in a shard's record with its lesions, which version 1 does not list."""
+    return {"lesions": lesions_of_version_4(stored["structures"]), **stored}
+
+
 def still_holds(row: Row, listed_view: str) -> bool:
-    """Whether a film would be read now as version 1 read it for `row`."""
-    if row.get("chest_width_px", LEAST_SIDE) < LEAST_SIDE:
+    """Says whether a film would be read now as version 1 read it for `row`."""
+    if row.get("chest_width_px", _MIN_CHEST_WIDTH) < _MIN_CHEST_WIDTH:
         return False
     try:
         if not is_dicom(row["file"]):
             return True
         from jcxr.io.dicom import exposure  # Other films need not wait for pydicom.
-        from jcxr.io.dicom.reader import opened
+        from jcxr.io.dicom.reader import open_dicom
         from jcxr.io.dicom.view import read_view
 
-        with opened(row["file"], pixels=False) as header:
-            view = with_listed(read_view(header), listed_view)
+        with open_dicom(row["file"], pixels=False) as header:
+            view = merge_listed_view(read_view(header), listed_view)
             is_raw = exposure.is_raw(header)
     except InputError:
         return False
@@ -70,7 +76,7 @@ def still_holds(row: Row, listed_view: str) -> bool:
 
 
 def _is_ours(row: Mapping[str, str], *, has_journal: bool) -> bool:
-    """Whether jcxr wrote a row that is in no journal, as failed and pending ones never are."""
+    """Says whether jcxr wrote a row that is in no journal, as failed and pending ones never are."""
     is_pending = not any(row.get(column) for column in ("status", "ctr", "message"))
     statuses = ("failed",) if has_journal else ("ok", "flagged", "failed")
     return bool(row.get("id") and row.get("file")) and (is_pending or row.get("status") in statuses)
@@ -89,11 +95,12 @@ def _untouched(folder: Path, row: Row, files: Sequence[str], last_written: float
     others = [
         name for name in files if not name.endswith(".png") and began <= times[name] <= latest
     ]
-    return pngs + [n for n in others if not n.endswith(".dcm") or _is_dated(folder / n, times[n])]
+    resaved = [n for n in others if n.endswith(".dcm") and not _is_dated(folder / n, times[n])]
+    return pngs + [name for name in others if name not in resaved]
 
 
 def _has_our_encoding(path: Path) -> bool:
-    """Whether a PNG is plain grey, with the fastest compression and the filter that jcxr uses."""
+    """Says whether a PNG is plain grey, with the fastest compression and jcxr's own filter."""
     with path.open("rb") as file:
         start = file.read(1024)
     is_plain_grey = start[25:29] == bytes(4) and start[37:41] == b"IDAT"
@@ -115,10 +122,10 @@ def _masks_agree(folder: Path, row: Row) -> bool:
 
 
 def _is_dated(path: Path, modified: float) -> bool:
-    """Whether a DICOM object was last saved when it says that it was made."""
-    from jcxr.io.dicom.reader import opened
+    """Says whether a DICOM object was last saved when it says that it was made."""
+    from jcxr.io.dicom.reader import open_dicom
 
-    with contextlib.suppress(InputError), opened(str(path), pixels=False) as header:
+    with contextlib.suppress(InputError), open_dicom(str(path), pixels=False) as header:
         text = f"{header.ContentDate}{str(header.ContentTime)[:6]}"
         made = datetime.datetime.strptime(text, "%Y%m%d%H%M%S").timestamp()
         return 0 <= modified - made <= _SECONDS_TO_WRITE

@@ -1,4 +1,4 @@
-"""A results folder holds the predictions of one set of films, and takes one job at a time."""
+"""Guards a results folder, which holds the predictions of one set of films, one job at a time."""
 
 import contextlib
 import os
@@ -9,9 +9,9 @@ from jcxr.errors import InputError
 from jcxr.io.formats import ENSEMBLE, RESULTS, RUN, STUDY
 from jcxr.io.output_folder import OutputFolder
 from jcxr.io.own_folders import OUTPUT_FOLDERS, RESULTS_TABLE, is_results_folder
-from jcxr.io.tables import as_read
+from jcxr.io.tables import round_trip_cell
 from jcxr.workflows.predict import migrations, results_table
-from jcxr.workflows.predict.film_outputs import Form
+from jcxr.workflows.predict.film_outputs import ResultsSchema
 
 REPORT = "report.html"
 
@@ -29,14 +29,16 @@ def check(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def claim(folder: Path, form: Form, job: str = "", part: str = "") -> Iterator[OutputFolder]:
+def claim(
+    folder: Path, schema: ResultsSchema, job: str = "", part: str = ""
+) -> Iterator[OutputFolder]:
     """Holds a results folder, in the present format. See `OutputFolder.claimed` for shards."""
     out = OutputFolder(folder)
     with out.claimed(job, part):
         with out.exclusively():
             check(folder)
             if not RESULTS.read(folder):
-                migrations.upgrade(out, form)
+                migrations.upgrade(out, schema)
                 RESULTS.write(folder)
             out.require_replaceable([REPORT])
         yield out
@@ -47,7 +49,7 @@ def require_same_films(out: OutputFolder, inputs: Mapping[str, str], paths: Sequ
 
     A row may go if its file still lies in one of the given `paths`, and is known to be no film.
     """
-    files = {as_read(name): as_read(file) for name, file in inputs.items()}
+    files = {round_trip_cell(name): round_trip_cell(file) for name, file in inputs.items()}
     films, roots = set(files.values()), tuple(os.path.abspath(path) + os.sep for path in paths)
     for row in results_table.own_rows(out):
         name, file = row["id"], row["file"]

@@ -1,4 +1,4 @@
-"""`results.csv`, which keeps whatever a person has typed into it.
+"""Writes `results.csv`, and keeps whatever a person has typed into it.
 
 A copy of the table as jcxr would have it lies in the folder's hidden state. Whatever differs from
 that copy is a person's, and is carried into each new table.
@@ -14,7 +14,7 @@ from typing import Any
 from jcxr.io.files import digest_of, write_text
 from jcxr.io.output_folder import OutputFolder
 from jcxr.io.own_folders import RESULTS_TABLE
-from jcxr.io.tables import Table, Verbatim, as_read, format_table, load_table
+from jcxr.io.tables import Table, Verbatim, format_table, load_table, round_trip_cell
 
 Row = Mapping[str, Any]
 Cells = dict[str, str]
@@ -25,7 +25,7 @@ _EDITED = "_edited"  # Ends the column that takes what was typed over one of jcx
 
 @dataclasses.dataclass
 class _Additions:
-    """A person's part of the table.
+    """Holds a person's part of the table.
 
     Attributes:
         columns: theirs, in order.
@@ -46,7 +46,10 @@ def write_results_table(out: OutputFolder, columns: Sequence[str], rows: Sequenc
         text = format_table(columns, rows)
         copy = remember(out, text)
         if added != _Additions():
-            merged = [{**row, **_verbatim(added.cells.get(as_read(row["id"]), {}))} for row in rows]
+            merged = [
+                {**row, **_verbatim(added.cells.get(round_trip_cell(row["id"]), {}))}
+                for row in rows
+            ]
             text = format_table([*columns, *added.columns], [*merged, *map(_verbatim, added.rows)])
         out.adopt([RESULTS_TABLE], known=True)
         out.write({RESULTS_TABLE: text})
@@ -56,7 +59,8 @@ def write_results_table(out: OutputFolder, columns: Sequence[str], rows: Sequenc
 
 def remember(out: OutputFolder, text: str) -> Path:
     """Keeps a copy of a table whose cells are all jcxr's own."""
-    write_text(path := out.state / _COPIES.replace("*", digest_of(text)), text)
+    path = out.state / _COPIES.replace("*", digest_of(text))
+    write_text(path, text)
     return path
 
 
@@ -82,14 +86,9 @@ def _find_additions(
             versions[row["id"]].append(row)
 
     added = _Additions([column for column in table.columns if column.lower() not in spelling])
-    still_there = {as_read(row["id"]) for row in new_rows}
+    still_there = {round_trip_cell(row["id"]) for row in new_rows}
     for row, name in zip(rows, _match_rows(rows, versions), strict=True):
-        typed = {
-            column: cell
-            for column, cell in row.items()
-            if cell
-            and not any(_is_same(cell, old.get(column)) for old in versions.get(name or "", ()))
-        }
+        typed = _typed_cells(row, versions[name] if name else [])
         if name in still_there:
             added.cells[name] = _beside_ours(typed, {*spelling.values()})
         elif typed:
@@ -97,6 +96,15 @@ def _find_additions(
     filled = (k for row in (*added.cells.values(), *added.rows) for k, cell in row.items() if cell)
     added.columns = [k for k in dict.fromkeys([*added.columns, *filled]) if k not in columns]
     return added
+
+
+def _typed_cells(row: Cells, originals: Sequence[Cells]) -> Cells:
+    """Returns the cells of `row` that are filled, and that are in none of jcxr's `originals`."""
+    return {
+        column: cell
+        for column, cell in row.items()
+        if cell and not any(_is_same(cell, original.get(column)) for original in originals)
+    }
 
 
 def _all_rows(table: Table) -> Iterable[Cells]:
@@ -130,9 +138,11 @@ def _beside_ours(typed: Cells, ours: set[str]) -> Cells:
 
 
 def _is_same(cell: str, original: str | None) -> bool:
-    """Whether `cell` is `original`, perhaps as a spreadsheet writes that number."""
-    if original is None or cell.removeprefix("'") == original.removeprefix("'"):
-        return original is not None
+    """Says whether `cell` is `original`, perhaps as a spreadsheet writes that number."""
+    if original is None:
+        return False
+    if cell.removeprefix("'") == original.removeprefix("'"):
+        return True
     try:
         return math.isclose(float(cell.replace(",", ".")), float(original), rel_tol=1e-9)
     except ValueError:

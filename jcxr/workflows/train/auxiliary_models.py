@@ -1,34 +1,38 @@
-"""The lung model and the bone model that a run stores within its own."""
+"""Reads the lung model and the bone model that a run stores within its own model."""
 
 from jcxr.errors import InputError
-from jcxr.imaging.preprocessing import Preprocessing
-from jcxr.imaging.structures import Structures, names_with_unions
+from jcxr.imaging.structures import Structures
 from jcxr.model_files.contents import StoredModel, TrainedNetwork, suppresses_bones
-from jcxr.model_files.loading import read_segmenter
 from jcxr.model_files.locations import DEFAULT
-from jcxr.model_files.serialization import read_model, read_network
+from jcxr.model_files.reading import read_model, read_network, read_segmenter
 
-_OF_THE_LUNGS = {"lesion", "infiltration", "opacity"}
+_LUNG_LESIONS = {"lesion", "infiltration", "opacity"}
 
 
-def read(
-    preprocessing: Preprocessing, lung_model: str, bone_model: str
-) -> tuple[StoredModel | None, TrainedNetwork | None]:
-    lungs = (
-        read_segmenter(lung_model or DEFAULT) if lung_model or preprocessing.needs_lungs else None
-    )
-    if lungs and "lungs" not in names_with_unions(lungs.structures.names):
+def read_lung_model(location: str) -> StoredModel:
+    """Reads the model that `config.lung_model` names, and refuses one that finds no lungs."""
+    model = read_segmenter(location)
+    if "lungs" not in model.structures.supervised:
         raise InputError(
-            f"{lung_model} finds {', '.join(lungs.structures.names)}, and not both lungs. "
+            f"{location} finds {', '.join(model.structures.names)}, and not both lungs. "
             f"Set lung_model to one that does, such as {DEFAULT}."
         )
-    bones = read_network(bone_model) if preprocessing.needs_bones else None
-    if bones and not suppresses_bones(bones):
-        raise InputError(f"{bone_model} makes masks. Set bone_model to a run of bone_suppression.")
-    return lungs, bones
+    return model
 
 
-def implied_lung_model(outputs: Structures) -> StoredModel | None:
-    """Without lungs to look in, a model would call any picture free of their lesions."""
-    wanted = _OF_THE_LUNGS & {*outputs.names} and "lungs" not in outputs.supervised
-    return read_model(DEFAULT) if wanted else None
+def read_bone_model(location: str) -> TrainedNetwork:
+    """Reads the model that `config.bone_model` names, and refuses one that makes masks."""
+    model = read_network(location)
+    if not suppresses_bones(model):
+        raise InputError(f"{location} makes masks. Set bone_model to a run of bone_suppression.")
+    return model
+
+
+def implied_lung_model(structures: Structures) -> StoredModel | None:
+    """Returns the bundled model if `structures` have lesions of the lungs, and not the lungs.
+
+    Without lungs to look in, a model would call any picture free of those lesions.
+    """
+    if _LUNG_LESIONS.isdisjoint(structures.names) or "lungs" in structures.supervised:
+        return None
+    return read_model(DEFAULT)

@@ -1,197 +1,236 @@
-"""Train, evaluate on the test split, and report."""
+"""Trains a model, scores it on the test split, and writes a report. `run` lists the stages."""
 
 import dataclasses
-import functools
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from jcxr.config.files import split_spec
 from jcxr.data.cache import Cache
-from jcxr.data.case import SPLITS, Case, SplitRule
-from jcxr.data.examples import as_pairs, make_example
+from jcxr.data.case import Case, SplitRule
 from jcxr.data.folder import load_datasets
 from jcxr.data.patients import patient_notes
 from jcxr.imaging.kinds import describe_kinds
 from jcxr.imaging.preprocessing import Preprocessing
-from jcxr.inference.preprocessor import FilmContext
+from jcxr.inference.options import PredictOptions
 from jcxr.io.output_folder import OutputFolder
-from jcxr.methods.bone_suppression import BoneSuppressor
-from jcxr.methods.shape_model import Shapes, learn_shapes
-from jcxr.model_files import serialization
-from jcxr.model_files.contents import PredictOptions, TrainedNetwork
-from jcxr.model_files.loading import Builder, build
-from jcxr.model_files.locations import NAME_IN_RUN
-from jcxr.models.network import IMAGE, Variables
+from jcxr.methods.shape_model import ShapeModels, learn_shapes
+from jcxr.model_files.building import Builder
+from jcxr.model_files.contents import TrainedNetwork
+from jcxr.model_files.locations import NAME_IN_RUN, UNTRAINED_IN_RUN, Location
+from jcxr.model_files.model import Model
+from jcxr.model_files.reading import read_network
+from jcxr.model_files.writing import to_bytes
+from jcxr.models.network import Variables
 from jcxr.reporting.report import TrainingRecord
 from jcxr.runtime import cluster
 from jcxr.runtime.compilation_cache import cache_compilations
 from jcxr.training import loop
 from jcxr.training.logs import read_log
 from jcxr.workflows.evaluate import film_records, selection
-from jcxr.workflows.evaluate.bone_suppression import evaluate_pairs
 from jcxr.workflows.evaluate.film_records import FilmRecord
-from jcxr.workflows.evaluate.job import run_segmenter
-from jcxr.workflows.evaluate.scoring import Results, ScoringOptions, write_results
-from jcxr.workflows.outcome import Outcome
-from jcxr.workflows.train import auxiliary_models, run_folder
-from jcxr.workflows.train.dataset import Dataset, prepare
+from jcxr.workflows.evaluate.models import score_model
+from jcxr.workflows.evaluate.scoring import Scores, ScoringOptions, write_scores
+from jcxr.workflows.train import run_folder
+from jcxr.workflows.train.auxiliary_models import implied_lung_model
+from jcxr.workflows.train.dataset import Dataset, example_maker, prepare
+from jcxr.workflows.train.demo import demo_cases
 from jcxr.workflows.train.recipe import Recipe
 from jcxr.workflows.train.setup import Setup, set_up
 
 logger = logging.getLogger(__name__)
 
 
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """Holds a finished training run.
+
+    Attributes:
+        workdir: its folder, with the model file, the checkpoints and `report.html`.
+        model: its best model, by the validation score.
+        scores: that model's scores on the test split, or on another if there is none.
+    """
+
+    workdir: Path
+    model: Model[Any]
+    scores: Scores
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """Returns the summary of `scores`, as the run's `summary.json` has it."""
+        return self.scores.summary
+
+
 def train(
-    spec: str,
+    config: ConfigDict | str,
     *,
     data: Sequence[Path] = (),
     workdir: Path | None = None,
     structures: Sequence[str] = (),
-    init: str | Path | None = None,
+    init: Location | None = None,
     overrides: Mapping[str, str] = {},
-) -> Outcome:
-    """Runs the config `spec`, or resumes it. With no `data`, it is a demonstration on phantoms."""
+) -> Run:
+    """Trains or resumes a run. With no `data`, it is a demonstration on phantoms.
+
+    See `set_up` for the other arguments.
+    """
     cache_compilations()
-    workdir = workdir or _default_workdir(spec, data)
-    overrides = {**cluster.on_first(run_folder.implied_settings, workdir), **overrides}
-    setup = set_up(spec, overrides, structures, init, demo=not data)
-    return run(setup, load_datasets(data), workdir)[0]
+    workdir = workdir or _default_workdir(config, data)
+    overrides = {**cluster.on_first(run_folder.added_settings, workdir), **overrides}
+    setup = set_up(config, overrides, structures, init, demo=not data)
+    return run(setup, load_datasets(data), workdir)
 
 
-def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> tuple[Outcome, Results | None]:
-    """Trains on `cases`, or with none, on phantoms. Gives its masks' scores too."""
-    config, settings, chosen, bones = setup.config, setup.settings, setup.devices, setup.bone_model
+def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Run:
+    """Trains on `cases`, or on phantoms if there are none, from any checkpoint in `workdir`."""
     with run_folder.claim(workdir) as out:
-        cluster.require_same("settings", settings)
-        cluster.on_first(run_folder.check_settings, workdir, settings)
-        preprocessing = Preprocessing(**config.data)
-        cases = cases or load_datasets([_phantoms(config, workdir, "lesion" in setup.structures)])
-        cases = as_pairs(cases) if setup.outline.activation == IMAGE else cases
+        cluster.require_same("settings", setup.settings)
+        cluster.on_first(run_folder.check_settings, workdir, setup.settings)
+        cases = cases or demo_cases(setup, workdir)
         selection.require_same_cases(cases)
-        outputs, rule = cluster.on_first(
-            run_folder.as_begun, workdir, setup.outputs(cases), setup.split_rule
-        )
-        network = dataclasses.replace(setup.outline, structures=outputs)
-        recipe = Recipe(config, network, chosen, setup.start)
-        lungs = setup.lung_model or auxiliary_models.implied_lung_model(outputs)
-        chain = Builder().chain(preprocessing, lungs, bones)
-        make = functools.partial(
-            make_example, view=lambda f: chain.view(FilmContext(f)), structures=outputs
-        )
-        cache = Cache(workdir / run_folder.CACHE, make, (run_folder.deciding(settings), outputs))
-        recorded = cluster.on_first(run_folder.recorded_splits, workdir)
-        dataset = prepare(
-            cases, outputs, cache, rule=rule, recorded=recorded, learned=setup.learned
-        )
-        inherited = cluster.on_first(_record, workdir, setup, dataset, rule)
-        synthetic = all(case.synthetic for case in dataset.split("train"))
-        synthetic &= setup.donor is None or setup.donor.synthetic
-        after = config.predict.to_dict()
-        shapes: Shapes = {}
-        if after.pop("shape_model"):
-            shapes = learn_shapes(dataset.split("train"), outputs.names, preprocessing)
 
-        def model(variables: Variables) -> TrainedNetwork:
-            facts = synthetic, rule, shapes, lungs, bones
-            return TrainedNetwork(
-                network, variables, preprocessing, PredictOptions(**after), *facts
-            )
+        model = _untrained_model(setup, cases, workdir)
+        start = setup.pretrained or setup.encoder_file
+        recipe = Recipe(setup.config, model.network, setup.devices, start)  # It starts compiling.
+        builder = Builder()
+        dataset = _load_dataset(setup, model, cases, builder, workdir)
+        inherited = cluster.on_first(_record_run, workdir, setup, dataset, model.split_rule)
+        model = _with_facts_of_data(model, setup, dataset)
 
-        job = recipe.job(
-            dataset, lambda v: out.write({NAME_IN_RUN: serialization.to_bytes(model(v))})
-        )
-        hardware = f"{len(chosen)} x {chosen[0].device_kind}"
-        hardware += f" in {cluster.count()} processes" * (cluster.count() > 1)
-        logger.info(
-            "%s %d steps on %s, in %s.", _describe(dataset), job.plan.steps, hardware, workdir
-        )
-        notes = patient_notes(cases) + selection.unrecorded_notes(
-            [setup.init] if setup.init else []
-        )
-        facts = {"Data": _describe(dataset)}
-        if setup.outline.activation != IMAGE:
-            facts["Kinds"] = describe_kinds(outputs.names, outputs.lesions, setup.kinds(cases))
-        for line in filter(None, (facts.get("Kinds"), *notes)):
-            logger.info("%s", line)
-        progress = loop.train(job, workdir)
-        facts |= {
-            "Training": f"{progress.step} steps in {progress.seconds / 60:.1f} min on {hardware}",
-            "Model": f"that of step {progress.best_step}",
-        }
-        best = model(cluster.on_first(lambda: serialization.read_network(workdir).variables))
-        split, scored = _cases_to_score(dataset, inherited, notes)
-        training = TrainingRecord(facts, settings, read_log(workdir))
-        return _score(out, best, scored, ScoringOptions(split), notes, training)
+        notes = patient_notes(cases) + selection.unrecorded_notes(_ancestors(setup))
+        model, training = _fit(setup, model, recipe, dataset, out, notes)
+
+        predictor = builder.predictor(model)
+        split, to_score = _cases_to_score(dataset, inherited, notes)
+        scores = score_model(predictor, to_score, ScoringOptions(split), notes)
+        write_scores(out, scores, training)
+    return Run(workdir, Model(model, workdir, predictor), scores)
 
 
-def _record(workdir: Path, setup: Setup, dataset: Dataset, rule: SplitRule) -> list[FilmRecord]:
-    ancestors = film_records.history([setup.init] if setup.init else [])
+def _default_workdir(config: ConfigDict | str, data: Sequence[Path]) -> Path:
+    if isinstance(config, str):
+        name, preset = split_spec(config)
+    else:
+        name, preset = str(config.get("model.name", "")), ""
+    datasets = "+".join(folder.resolve().name for folder in data) or "phantoms"
+    return Path("runs", "-".join(filter(None, (Path(name).stem, preset, datasets))))
+
+
+def _ancestors(setup: Setup) -> list[Location]:
+    return [setup.init] if setup.init else []
+
+
+def _untrained_model(setup: Setup, cases: Sequence[Case], workdir: Path) -> TrainedNetwork:
+    """Describes the model to be trained, from the listing of the films alone. It has no weights."""
+    structures, split_rule = cluster.on_first(
+        run_folder.as_begun, workdir, setup.structures(cases), setup.split_rule
+    )
+    options = setup.config.predict.to_dict()
+    del options["shape_model"]
+    return TrainedNetwork(
+        network=dataclasses.replace(setup.architecture, structures=structures),
+        variables={},
+        preprocessing=Preprocessing(**setup.config.data),
+        options=PredictOptions(**options),
+        synthetic=False,
+        split_rule=split_rule,
+        lung_model=setup.lung_model or implied_lung_model(structures),
+        bone_model=setup.bone_model,
+    )
+
+
+def _load_dataset(
+    setup: Setup, model: TrainedNetwork, cases: Sequence[Case], builder: Builder, workdir: Path
+) -> Dataset:
+    """Decodes every case into the run's cache, preprocessed for `model`, and splits them."""
+    preprocessor = builder.preprocessor(model.preprocessing, model.lung_model, model.bone_model)
+    cache_key = run_folder.deciding_settings(setup.settings), model.structures
+    make = example_maker(preprocessor, model.structures)
+    return prepare(
+        cases,
+        model.structures,
+        Cache(workdir / run_folder.CACHE, make, cache_key),
+        rule=model.split_rule,
+        recorded_splits=cluster.on_first(run_folder.recorded_splits, workdir),
+        pretrained=setup.pretrained_structures,
+    )
+
+
+def _record_run(workdir: Path, setup: Setup, dataset: Dataset, rule: SplitRule) -> list[FilmRecord]:
+    """Records the run in its folder, and returns the films that its ancestors learned from."""
+    inherited = film_records.history(_ancestors(setup))
     return run_folder.record(
-        workdir, setup.settings, dataset.structures, rule, dataset.records(), ancestors
+        workdir, setup.settings, dataset.structures, rule, dataset.records(), inherited
     )
 
 
-def _default_workdir(spec: str, data: Sequence[Path]) -> Path:
-    name, preset = split_spec(spec)
-    sets = "+".join(folder.resolve().name for folder in data) or "phantoms"
-    return Path("runs", "-".join(filter(None, (Path(name).stem, preset, sets))))
+def _with_facts_of_data(model: TrainedNetwork, setup: Setup, dataset: Dataset) -> TrainedNetwork:
+    """Adds to `model` whether it is synthetic, and its shape model if it is to have one."""
+    cases = dataset.split("train")
+    synthetic = all(case.synthetic for case in cases)
+    if setup.pretrained and not setup.pretrained.synthetic:
+        synthetic = False
+    shapes: ShapeModels = {}
+    if setup.config.predict.shape_model:
+        shapes = learn_shapes(cases, model.structures.names, model.preprocessing)
+    return dataclasses.replace(model, synthetic=synthetic, shapes=shapes)
 
 
-def _phantoms(config: ConfigDict, workdir: Path, lesions: bool) -> Path:
-    logger.info(
-        "No --data: this is a short demonstration on %d synthetic phantoms, with a small network "
-        "at %d pixels. Its model is not meant for real films.",
-        config.demo.phantoms,
-        config.data.size,
-    )
-    folder = workdir / "phantoms"
+def _fit(
+    setup: Setup,
+    model: TrainedNetwork,
+    recipe: Recipe,
+    dataset: Dataset,
+    out: OutputFolder,
+    notes: Sequence[str],
+) -> tuple[TrainedNetwork, TrainingRecord]:
+    """Runs the training loop. Returns `model` with its best weights, and facts for the report."""
 
-    def write() -> None:
-        from jcxr.data.phantoms.dataset import write_phantoms  # Real data need not wait for it.
+    def save(name: str, variables: Variables) -> None:
+        out.write({name: to_bytes(dataclasses.replace(model, variables=variables))})
 
-        if not folder.exists():
-            write_phantoms(folder, config.demo.phantoms, seed=config.seed, lesions=lesions)
+    def keep_best(variables: Variables) -> None:
+        save(NAME_IN_RUN, variables)
+        out.remove(UNTRAINED_IN_RUN)
 
-    cluster.on_first(write)
-    write()  # On a host with a disk of its own.
-    return folder
+    job = recipe.job(dataset, keep_best)
+    if cluster.is_first() and not (out.path / NAME_IN_RUN).exists():
+        save(UNTRAINED_IN_RUN, job.initial_state.variables)
+
+    facts, hardware = {"Data": dataset.describe()}, _describe_hardware(setup)
+    logger.info("%s %d steps on %s, in %s.", facts["Data"], job.plan.steps, hardware, out.path)
+    if not setup.suppresses_bones:
+        names, lesions = model.structures.names, model.structures.lesions
+        facts["Kinds"] = describe_kinds(names, lesions, setup.kinds(dataset.cases))
+        logger.info("%s", facts["Kinds"])
+    for note in notes:
+        logger.info("%s", note)
+
+    progress = loop.train(job, out.path)
+    facts["Training"] = f"{progress.step} steps in {progress.seconds / 60:.1f} min on {hardware}"
+    facts["Model"] = f"that of step {progress.best_step}"
+    best = cluster.on_first(lambda: read_network(out.path).variables)
+    record = TrainingRecord(facts, setup.settings, read_log(out.path))
+    return dataclasses.replace(model, variables=best), record
 
 
-def _describe(dataset: Dataset) -> str:
-    counts = {split: len(dataset.split(split)) for split in SPLITS}
-    unused = len(dataset.cases) - sum(counts.values())
-    films = ", ".join(f"{count} {split}" for split, count in counts.items())
-    rest = f" ({unused} more have no such mask)" if unused else ""
-    return f"{', '.join(dataset.structures.names)}: {films} films{rest}."
+def _describe_hardware(setup: Setup) -> str:
+    devices = f"{len(setup.devices)} x {setup.devices[0].device_kind}"
+    return f"{devices} in {cluster.count()} processes" if cluster.count() > 1 else devices
 
 
 def _cases_to_score(
     dataset: Dataset, inherited: Sequence[FilmRecord], notes: list[str]
 ) -> tuple[str, list[Case]]:
     """Picks the test films that neither the run nor an ancestor knows, or else another split."""
-    every = dataset.cases
-    cases = selection.of_split(every, "test", notes)
-    cases = selection.unseen(inherited, cases, every, "--init", notes, dataset.identities)
-    if {case.id for case in cases} & {case.id for case in dataset.split("test")}:
-        return "test", cases
+    cases = dataset.cases
+    test = selection.of_split(cases, "test", notes)
+    test = selection.unseen(inherited, test, cases, "--init", notes, dataset.fingerprints)
+    if {case.id for case in test} & {case.id for case in dataset.split("test")}:
+        return "test", test
     split = "val" if dataset.split("val") else "train"
     notes.append(f"The data has no test films to score. Scores on {split} flatter the model.")
-    return split, selection.of_split(every, split, notes)
-
-
-def _score(
-    out: OutputFolder,
-    best: TrainedNetwork,
-    cases: Sequence[Case],
-    options: ScoringOptions,
-    notes: Sequence[str],
-    training: TrainingRecord,
-) -> tuple[Outcome, Results | None]:
-    if isinstance(model := build(best), BoneSuppressor):
-        return evaluate_pairs(model, cases, out, options, notes, training), None
-    results = run_segmenter(model, cases, options)
-    results.notes += notes
-    return cluster.on_first(write_results, out, results, options, training), results
+    return split, selection.of_split(cases, split, notes)

@@ -1,4 +1,4 @@
-"""From a config and a data set to a job for the training loop."""
+"""Builds the network, trainer, batches and plan that a config describes, for the training loop."""
 
 import dataclasses
 import functools
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import grain
 import jax
 import numpy as np
 from ml_collections import ConfigDict
@@ -23,41 +24,63 @@ from jcxr.model_files.contents import TrainedNetwork
 from jcxr.models import catalogue
 from jcxr.models.encoders import imagenet
 from jcxr.models.network import Network, Variables
+from jcxr.ops.platforms import without_x64
 from jcxr.runtime import cluster
 from jcxr.training import task, transfer
-from jcxr.training.loop import Job, Plan
+from jcxr.training.loop import TrainingJob, TrainingPlan
 from jcxr.training.optimisers import OPTIMISERS, SCHEDULES
-from jcxr.training.step import State
+from jcxr.training.step import TrainState
 from jcxr.training.trainer import Trainer
 from jcxr.workflows.train.dataset import Dataset
 
-_VALIDATIONS = 10
-_SAMPLE = 500  # The most films from which a network takes its statistics.
+_DEFAULT_VALIDATIONS = 10
+_MAX_FILMS_FOR_STATISTICS = 500
 
 
+@without_x64()
 def make_network(config: ConfigDict, structures: Structures) -> Network:
+    """Returns the config's network for `structures`, once it has been traced without error.
+
+    Raises:
+        InputError: if it cannot be built, or does not suit the config's loss.
+    """
     options = config.model.to_dict()
-    network = Network(options.pop("name"), options, structures, task.LOSSES[config.loss][0])
-    if options.get("rectify_logits") and network.activation != "softmax":
+    name = options.pop("name")
+    activation, _ = task.LOSSES[config.loss]
+    network = Network(name, options, structures, activation)
+    if options.get("rectify_logits") and activation != "softmax":
         raise InputError(f"{config.loss} needs negative logits. Set model.rectify_logits to false.")
     try:
         network.shapes(config.data.size)
     except InputError:
         raise
     except Exception as error:  # It may be the user's code.
-        place = traceback.extract_tb(error.__traceback__)
-        lines = [f" (line {f.lineno})" for f in place if Path(f.filename).stem == network.name]
-        where = "".join(lines[-1:]) if catalogue.digest(network.name) else ""
+        where = _line_in_users_file(error, name)
         raise InputError(f"The config's model cannot be built{where}: {error}") from None
     return network
 
 
-class Recipe:
-    """Starts to compile the step at once, so that the data can be read meanwhile.
+def _line_in_users_file(error: Exception, network_name: str) -> str:
+    """Returns ` (line N)` if `error` came through the file of a user's own network."""
+    if catalogue.digest(network_name):  # Only a user's network has one.
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            if Path(frame.filename).stem == network_name:
+                return f" (line {frame.lineno})"
+    return ""
 
-    It starts from a whole model, from a file of the encoder's weights, or from random weights.
+
+class Recipe:
+    """Initialises a network at once, and makes its `TrainingJob` when the data is ready.
+
+    The step compiles in the background while the data is read, unless its loss has class weights,
+    which depend on the data.
+
+    Args:
+        devices: those of all processes.
+        start: a pretrained model, a file of the encoder's weights, or None for random weights.
     """
 
+    @without_x64()
     def __init__(
         self,
         config: ConfigDict,
@@ -65,51 +88,83 @@ class Recipe:
         devices: Sequence[jax.Device],
         start: TrainedNetwork | Path | None,
     ) -> None:
-        self._config, self._network, self._devices = config, network, devices
-        self._variables = fresh = network.initial_variables(config.seed, config.data.size)
-        if config.train.prior:
-            network.expect(config.train.prior, fresh)
-        if isinstance(start, TrainedNetwork):
-            self._variables = transfer.transfer(start, network, fresh)
-        elif start:
-            self._variables = imagenet.load(start, network.encoder, fresh)
-        self._started = None if task.weighs_classes(config.loss) else self._start(())
+        self._config = config
+        self._network = network
+        self._devices = devices
+        self._variables = _initial_variables(config, network, start)
+        self._compiling: tuple[Trainer, TrainState] | None = None
+        if not task.needs_class_weights(config.loss):
+            self._compiling = self._start_compiling(training_set=())
 
-    def job(self, dataset: Dataset, keep: Callable[[Variables], None]) -> Job:
-        config, train = self._config, dataset.split("train")
-        val = subsample(config.train.validation_films, dataset.split("val"))
-        plan = make_plan(config.train, len(train), AUGMENTATIONS[config.augment.name].variants)
+    @without_x64()
+    def job(self, dataset: Dataset, save_best: Callable[[Variables], None]) -> TrainingJob:
+        """Returns the job that trains on `dataset`.
+
+        Args:
+            save_best: is given the variables of each model that is the best so far.
+        """
+        config = self._config
+        train_cases = dataset.split("train")
+        val_cases = subsample(config.train.validation_films, dataset.split("val"))
+        variants = AUGMENTATIONS[config.augment.name].variants
+        plan = make_plan(config.train, len(train_cases), variants)
         in_order = functools.partial(
             pipeline.ordered_batches,
             fetch=dataset.cache.get,
             structures=dataset.structures,
             batch_size=config.train.batch_size // config.train.accumulate,
         )
-        trainer, initial = self._started or self._start(in_order(train))
-        learned = cluster.on_first(self._network.statistics, in_order(subsample(_SAMPLE, train)))
-        initial = initial._replace(batch_stats=initial.batch_stats | learned)
-        peak, schedule = config.optimiser.learning_rate, SCHEDULES[config.optimiser.schedule]
-        cases = pipeline.balanced(train, config.train.max_repeats)
-        return Job(
-            trainer,
-            plan,
-            initial,
-            lambda step: peak * schedule(step, plan.steps),
-            make_batches(config, self._network, cases, dataset.cache.get, trainer.rows),
-            in_order(val, rows=trainer.table.rows) if val else None,
-            keep,
+
+        trainer, state = self._compiling or self._start_compiling(in_order(train_cases))
+        sample = in_order(subsample(_MAX_FILMS_FOR_STATISTICS, train_cases))
+        statistics = cluster.on_first(self._network.statistics, sample)
+        state = state._replace(batch_stats=state.batch_stats | statistics)
+
+        peak_rate = config.optimiser.learning_rate
+        schedule = SCHEDULES[config.optimiser.schedule]
+        cases = pipeline.oversample_small_datasets(train_cases, config.train.max_repeats)
+        return TrainingJob(
+            trainer=trainer,
+            plan=plan,
+            initial_state=state,
+            learning_rate=lambda step: peak_rate * schedule(step, plan.steps),
+            batches=make_batches(config, self._network, cases, dataset.cache.get, trainer.rows),
+            validation=in_order(val_cases, rows=trainer.data_parallel.rows) if val_cases else None,
+            save_best=save_best,
         )
 
-    def _start(self, training_set: Iterable[Batch]) -> tuple[Trainer, State]:
+    def _start_compiling(self, training_set: Iterable[Batch]) -> tuple[Trainer, TrainState]:
+        """Returns a trainer whose step has begun to compile, and its first state."""
         trainer = make_trainer(self._config, self._network, self._devices, training_set)
-        initial = trainer.start(self._variables)
-        trainer.compile(initial, blank_batch(self._config, self._network, trainer.rows))
-        return trainer, initial
+        state = trainer.initial_state(self._variables)
+        trainer.compile(state, blank_batch(self._config, self._network, trainer.rows))
+        return trainer, state
+
+
+def _initial_variables(
+    config: ConfigDict, network: Network, start: TrainedNetwork | Path | None
+) -> Variables:
+    fresh = network.initial_variables(config.seed, config.data.size)
+    if config.train.prior:
+        network.set_prior(config.train.prior, fresh)
+    if isinstance(start, TrainedNetwork):
+        return transfer.transfer(start, network, fresh)
+    if start:
+        return imagenet.load(start, network.encoder, fresh)
+    return fresh
 
 
 def make_trainer(
-    config: ConfigDict, network: Network, devices: Sequence[jax.Device], films: Iterable[Batch]
+    config: ConfigDict,
+    network: Network,
+    devices: Sequence[jax.Device],
+    training_set: Iterable[Batch],
 ) -> Trainer:
+    """Returns a trainer with the config's loss and optimiser.
+
+    Args:
+        training_set: is read only if the loss has class weights.
+    """
     optimiser = OPTIMISERS[config.optimiser.name](
         epsilon=config.optimiser.epsilon,
         weight_decay=config.optimiser.weight_decay,
@@ -117,12 +172,12 @@ def make_trainer(
     )
     return Trainer(
         network,
-        task.make_task(network, config.loss, films, edge_weight=config.train.edge_weight),
+        task.make_task(network, config.loss, training_set, edge_weight=config.train.edge_weight),
         optimiser,
         devices,
         batch_size=config.train.batch_size,
         precision=config.train.precision,
-        parts=config.train.accumulate,
+        microbatches=config.train.accumulate,
         seed=config.seed,
     )
 
@@ -133,14 +188,15 @@ def make_batches(
     cases: Sequence[Any],
     fetch: Callable[[Any], Example],
     rows: Sequence[int] | None = None,
-) -> Any:
-    kind: Any = AUGMENTATIONS[config.augment.name]
-    limits = {field.name: config.augment[field.name] for field in dataclasses.fields(kind)}
+) -> grain.MapDataset:
+    """Returns `pipeline.training_batches` with the config's augmentation, batch size and seed."""
+    policy: Any = AUGMENTATIONS[config.augment.name]
+    settings = {field.name: config.augment[field.name] for field in dataclasses.fields(policy)}
     return pipeline.training_batches(
         cases,
         fetch,
         network.structures,
-        kind(**limits),
+        policy(**settings),
         batch_size=config.train.batch_size,
         seed=config.seed,
         rows=rows,
@@ -148,17 +204,41 @@ def make_batches(
 
 
 def blank_batch(config: ConfigDict, network: Network, rows: Sequence[int]) -> Batch:
-    blank = Example(np.zeros((config.data.size,) * 2, np.float32), {})
-    return make_batches(config, network, [None], lambda _: blank, rows)[0]
+    """Returns a batch with the shapes and dtypes of a training batch, without reading any data."""
+    size = config.data.size
+    blank = Example(np.zeros((size, size), np.float32), {})
+    batches: Any = make_batches(config, network, cases=[None], fetch=lambda _: blank, rows=rows)
+    return batches[0]
 
 
-def make_plan(config: ConfigDict, films: int, variants: int) -> Plan:
-    """`steps` if set, else `epochs`, else a length that grows as the root of the data's size."""
-    shown = config.epochs * films * variants or 1000 * math.sqrt(max(films, 50))
-    steps = config.steps or math.ceil(shown / config.batch_size)
-    validations = _VALIDATIONS if config.validation_films else 1
+def make_plan(config: ConfigDict, film_count: int, variants: int) -> TrainingPlan:
+    """Works out how many steps to take, and how often to validate.
+
+    The length is `steps` if that is set, or else `epochs`. With neither, it grows as the square
+    root of the number of films.
+
+    Args:
+        config: the `train` section of a config.
+        film_count: the size of the train split.
+        variants: how many times an epoch shows each film.
+    """
+    examples = config.epochs * film_count * variants
+    if not examples:
+        examples = 1000 * math.sqrt(max(film_count, 50))
+    steps = config.steps or math.ceil(examples / config.batch_size)
+
     if config.patience and config.epochs and not config.steps:
-        validations = config.epochs
-    every = config.validate_every or max(math.ceil(steps / validations), 10)
-    seconds, patience = config.checkpoint_seconds, config.patience * every
-    return Plan(steps, config.log_every, every, seconds, patience, config.profile_steps)
+        validations = config.epochs  # Patience then counts epochs.
+    elif config.validation_films:
+        validations = _DEFAULT_VALIDATIONS
+    else:
+        validations = 1
+    validate_every = config.validate_every or max(math.ceil(steps / validations), 10)
+    return TrainingPlan(
+        steps=steps,
+        log_every=config.log_every,
+        validate_every=validate_every,
+        checkpoint_seconds=config.checkpoint_seconds,
+        patience=config.patience * validate_every,
+        profile_steps=config.profile_steps,
+    )

@@ -1,61 +1,34 @@
-"""A run folder belongs to one config, one data set and one job at a time."""
+"""Guards a run folder, which belongs to one config, one data set and one job at a time."""
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jcxr.data.cache import clear_cache
 from jcxr.data.case import SplitRule
 from jcxr.errors import InputError, bullets
-from jcxr.imaging.kinds import lesions_of_version_4
 from jcxr.imaging.structures import Structures
 from jcxr.io.files import write_text
 from jcxr.io.formats import RUN
-from jcxr.io.output_folder import STATE, OutputFolder
+from jcxr.io.output_folder import STATE_FOLDER, OutputFolder, held_by_first_process
 from jcxr.io.own_folders import RUN_MARKER
 from jcxr.model_files.locations import NAME_IN_RUN
-from jcxr.runtime import cluster
 from jcxr.workflows.evaluate import film_records, scoring
 from jcxr.workflows.evaluate.film_records import FilmRecord
+from jcxr.workflows.train.migrations import read_run_record, without_added_keys
 
 CACHE = "cache"
 
 _OUTPUTS = (NAME_IN_RUN, *scoring.OUTPUTS)
 # These change no weight, so a resumed run may set them anew.
 _FREE_KEYS = ("train.log_every", "train.checkpoint_seconds", "train.profile_steps")
-# How a run was trained if its record lacks one of these keys.
-_IMPLIED = {
-    "optimiser.name": "adam",
-    "train.edge_weight": 0.0,
-    "train.max_repeats": 1,
-    "data.trim_borders": False,
-    "augment.clutter": 0.0,
-    "augment.decoys": 0.0,
-    "predict.average_flips": False,
-    "predict.shape_model": False,
-    "encoder_weights": "imagenet",
-    "structures": "",
-    "kinds": "",
-    "lung_model": "",
-    "bone_model": "bones",
-    "data.steps": "none",
-    "data.margin": 0.08,
-    "data.square": False,
-    "train.prior": 0.0,
-    "train.patience": 0,
-    "predict.opening": 0,
-}
 
 
-@contextlib.contextmanager
-def claim(workdir: Path) -> Iterator[OutputFolder]:
-    """Holds `workdir`, which only the first process may write to."""
-    out = OutputFolder(workdir)
-    with contextlib.ExitStack() as held:
-        cluster.on_first(_take, out, held)
-        yield out
+def claim(workdir: Path) -> contextlib.AbstractContextManager[OutputFolder]:
+    """Holds `workdir`, which must be new or a run's, and clears its cache once it is finished."""
+    return held_by_first_process(workdir, _take)
 
 
 def _take(out: OutputFolder, held: contextlib.ExitStack) -> None:
@@ -71,28 +44,29 @@ def _take(out: OutputFolder, held: contextlib.ExitStack) -> None:
 
 
 def _clear_cache_if_finished(workdir: Path) -> None:
-    if (workdir / "report.html").exists():
+    if (workdir / scoring.REPORT).exists():
         clear_cache(workdir / CACHE)
 
 
 def holds_work(folder: Path) -> bool:
-    """Whether `folder` holds more than a job's own output, which may be sent there first."""
+    """Says whether `folder` holds more than a job's own log, which may be sent there first."""
     if not folder.is_dir():
         return folder.exists()
-    names = [path.name for path in folder.iterdir() if path.name not in (STATE, "lost+found")]
+    names = [
+        path.name for path in folder.iterdir() if path.name not in (STATE_FOLDER, "lost+found")
+    ]
     return any(not name.endswith((".log", ".out", ".err", ".part")) for name in names)
 
 
-def deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that decide the weights, in a form that younger keys leave as it is."""
-    absent = _IMPLIED | {key: settings[key] for key in _FREE_KEYS}
-    return {key: value for key, value in settings.items() if absent.get(key) != value}
+def deciding_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the settings that decide the weights, in a form whose digest is stable."""
+    return without_added_keys({k: v for k, v in settings.items() if k not in _FREE_KEYS})
 
 
-def implied_settings(workdir: Path) -> dict[str, str]:
-    """Flags that keep a run as it began, for config keys that are younger than it is."""
-    recorded = _settings(workdir)
-    return {key: str(value) for key, value in _IMPLIED.items() if recorded and key not in recorded}
+def added_settings(workdir: Path) -> dict[str, str]:
+    """Returns the overrides that keep a run as it began, for config keys that are younger."""
+    record = read_run_record(workdir)
+    return {key: str(value) for key, value in record.added_settings.items()} if record else {}
 
 
 def check_settings(workdir: Path, settings: Mapping[str, Any]) -> None:
@@ -102,13 +76,14 @@ def check_settings(workdir: Path, settings: Mapping[str, Any]) -> None:
 
 def changed_settings(workdir: Path, settings: Mapping[str, Any]) -> list[str]:
     """Describes how `settings` differ from those that the run in `workdir`, if any, began with."""
-    if not (recorded := _settings(workdir)):
+    record = read_run_record(workdir)
+    if record is None:
         return []
-    now = json.loads(json.dumps(settings))
+    current = json.loads(json.dumps(settings))
     return [
-        f"{key} was {old}, and is now {now.get(key)}"
-        for key, old in (_IMPLIED | recorded).items()
-        if now.get(key) != old and key not in _FREE_KEYS
+        f"{key} was {old}, and is now {current.get(key)}"
+        for key, old in record.settings.items()
+        if current.get(key) != old and key not in _FREE_KEYS
     ]
 
 
@@ -120,18 +95,19 @@ def as_begun(
     Raises:
         InputError: if a structure's kind has changed.
     """
-    if not (record := RUN.read(workdir)):
+    record = read_run_record(workdir)
+    if record is None:
         return structures, rule
-    if record["format"] == 1:
-        lesions = lesions_of_version_4(structures.names)
-        return Structures(structures.names, lesions), rule._replace(version=1)
     _refuse(workdir, "other data", changed_kinds(workdir, structures))
-    return structures, rule._replace(version=record["split_version"])
+    return record.with_its_kinds(structures), rule._replace(version=record.split_version)
 
 
 def changed_kinds(workdir: Path, structures: Structures) -> list[str]:
     """Describes how the kinds of `structures` differ from those that the run recorded, if any."""
-    changed = {*RUN.read(workdir).get("lesions", structures.lesions)} ^ {*structures.lesions}
+    record = read_run_record(workdir)
+    if record is None or record.lesions is None:
+        return []
+    changed = set(record.lesions) ^ set(structures.lesions)
     return [f"the kind of {name} changed" for name in structures.names if name in changed]
 
 
@@ -147,10 +123,12 @@ def changed_films(workdir: Path, records: Sequence[FilmRecord]) -> list[str]:
     """
     if not RUN.is_at(workdir):
         return []
-    old, now = ({r.id: r for r in some} for some in (film_records.read_records(workdir), records))
-    changes = [f"{name} is gone" for name in old if name not in now]
-    changes += [f"{name} is new" for name in now if name not in old]
-    for was, record in ((old[name], now[name]) for name in old if name in now):
+    old = {record.id: record for record in film_records.read_records(workdir)}
+    current = {record.id: record for record in records}
+    changes = [f"{name} is gone" for name in old if name not in current]
+    changes += [f"{name} is new" for name in current if name not in old]
+    for name in filter(current.__contains__, old):
+        was, record = old[name], current[name]
         if was.split != record.split:
             changes.append(f"the split of {was.id} changed from {was.split} to {record.split}")
         if was.film != record.film:
@@ -183,10 +161,6 @@ def record(
         facts = {"lesions": structures.lesions, "split_version": rule.version}
         RUN.write(workdir, {"settings": dict(settings), **facts})
     return inherited
-
-
-def _settings(workdir: Path) -> dict[str, Any]:
-    return RUN.read(workdir).get("settings", {})
 
 
 def _refuse(workdir: Path, what: str, changes: Sequence[str]) -> None:

@@ -1,15 +1,15 @@
-"""Everything that decides a training run but its films, checked before any film is read."""
+"""Gathers and checks everything that decides a training run but its films."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
-from jcxr import config as configs
 from jcxr.config import values
-from jcxr.config.files import split_spec
+from jcxr.config.files import load_spec
 from jcxr.data.case import Case, SplitRule
 from jcxr.data.folder import declared_kinds
 from jcxr.errors import InputError, suggest
@@ -17,113 +17,158 @@ from jcxr.imaging.kinds import (
     LESION,
     ORGAN,
     declared_kind,
+    declared_without_masks,
     lesions_of_version_4,
     read_kinds,
-    undrawn,
 )
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical_name
-from jcxr.model_files import serialization
 from jcxr.model_files.contents import StoredModel, TrainedNetwork
+from jcxr.model_files.locations import DEFAULT, Location
+from jcxr.model_files.reading import file_digest, read_network
 from jcxr.models import catalogue
 from jcxr.models.encoders import imagenet
-from jcxr.models.network import Network
+from jcxr.models.network import IMAGE, Network
 from jcxr.training import data_parallel, transfer
-from jcxr.workflows.train import auxiliary_models
-from jcxr.workflows.train.dataset import choose_structures
+from jcxr.workflows.train.auxiliary_models import read_bone_model, read_lung_model
+from jcxr.workflows.train.dataset import choose_structures, require_targets
 from jcxr.workflows.train.recipe import make_network
 
 
-class Setup(NamedTuple):
-    """All that decides a run but its films.
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    """Holds all that decides a run but its films.
 
     Attributes:
-        outline: its network, but for the structures.
-        start: the model, or the file of the encoder's weights, that it starts from, if any.
-        settings: what its run folder records.
-        init: the `--init` that named that model.
-        split_rule: for data with no split of its own.
+        architecture: its network, but for the structures, which depend on the films.
+        requested: the structures to train, or none for all that the films label.
+        init: where the model that it fine-tunes lies, if there is one.
+        pretrained: that model.
+        encoder_file: the file of its encoder's first weights, if it starts from one.
         lung_model, bone_model: those that it names, or that its preprocessing needs.
+        split_rule: for data with no split of its own.
+        settings: what its run folder records.
     """
 
     config: ConfigDict
-    outline: Network
-    structures: Sequence[str]
+    architecture: Network
+    requested: Sequence[str]
     devices: Sequence[jax.Device]
-    start: TrainedNetwork | Path | None
-    settings: dict[str, Any]
-    init: str | Path | None
-    split_rule: SplitRule
+    init: Location | None
+    pretrained: TrainedNetwork | None
+    encoder_file: Path | None
     lung_model: StoredModel | None
     bone_model: TrainedNetwork | None
+    split_rule: SplitRule
+    settings: dict[str, Any]
 
     @property
-    def donor(self) -> TrainedNetwork | None:
-        """The model that it fine-tunes."""
-        return self.start if isinstance(self.start, TrainedNetwork) else None
+    def suppresses_bones(self) -> bool:
+        """Says whether it learns films without bones, and not masks."""
+        return self.architecture.activation == IMAGE
 
     @property
-    def learned(self) -> tuple[str, ...]:
-        """The structures that the model which it fine-tunes outputs."""
-        return self.donor.structures.names if self.donor else ()
+    def pretrained_structures(self) -> tuple[str, ...]:
+        """Returns the structures of the model that it fine-tunes, if any."""
+        return self.pretrained.structures.names if self.pretrained else ()
 
     def kinds(self, cases: Sequence[Case]) -> dict[str, str]:
         """Returns the kinds that the config declares, or else the data, or else that model."""
-        inherited = {}
-        if self.donor:  # A kind that follows from the name was never declared.
-            own, guessed = self.donor.structures.lesions, lesions_of_version_4(self.learned)
-            inherited = {name: LESION if name in own else ORGAN for name in {*own} ^ {*guessed}}
         kinds = read_kinds(self.config.kinds, "The config's kinds")
-        offered = sorted({*self.learned, *(name for case in cases for name in case.masks)})
-        for name in undrawn(kinds, offered):
-            raise InputError(
-                f"The config's kinds has {name}, which has no masks. {suggest(name, offered)}"
-            )
-        for weaker in (declared_kinds(cases), inherited):
+        names = sorted({*self.pretrained_structures, *(n for case in cases for n in case.masks)})
+        if unknown := declared_without_masks(kinds, names):
+            advice = suggest(unknown[0], names)
+            raise InputError(f"The config's kinds has {unknown[0]}, which has no masks. {advice}")
+        for weaker in (declared_kinds(cases), self._pretrained_kinds()):
             kinds |= {name: kind for name, kind in weaker.items() if not declared_kind(name, kinds)}
         return kinds
 
-    def outputs(self, cases: Sequence[Case]) -> Structures:
-        """Returns what its network outputs, once it is trained on `cases`."""
-        return choose_structures(cases, self.structures, self.learned, self.kinds(cases))
+    def structures(self, cases: Sequence[Case]) -> Structures:
+        """Returns what its network outputs once it is trained on `cases`."""
+        if self.suppresses_bones:
+            require_targets(cases)
+            return Structures(())
+        kinds = self.kinds(cases)
+        return choose_structures(cases, self.requested, self.pretrained_structures, kinds)
+
+    def _pretrained_kinds(self) -> dict[str, str]:
+        """Returns that model's kinds, less those that follow from the name, and were undeclared."""
+        if not self.pretrained:
+            return {}
+        lesions = set(self.pretrained.structures.lesions)
+        declared = lesions ^ set(lesions_of_version_4(self.pretrained_structures))
+        return {name: LESION if name in lesions else ORGAN for name in declared}
 
 
 def set_up(
-    spec: str,
+    config: ConfigDict | str,
     overrides: Mapping[str, str],
     structures: Sequence[str],
-    init: str | Path | None,
+    init: Location | None,
     *,
     demo: bool = False,
 ) -> Setup:
-    """Finds what is wrong with a call before any film is read."""
-    config = values.resolve(configs.load(*split_spec(spec)), overrides, demo=demo)
-    chosen = data_parallel.choose(config.train.batch_size // config.train.accumulate)
-    donor = serialization.read_network(init) if init else None
-    outline = make_network(config, Structures(("lungs",)))
-    lungs, bones = auxiliary_models.read(
-        Preprocessing(**config.data), config.lung_model, config.bone_model
+    """Resolves a config and reads the models that it names, before any film is read.
+
+    Args:
+        config: a config, which is copied, or its `NAME[:PRESET]` or `FILE.py[:PRESET]`.
+        overrides: values as text, by dotted key.
+        structures: to train, in place of the config's.
+        init: the model to fine-tune.
+        demo: whether it is to train on phantoms. A config that is named then takes its `demo`
+            values. One that is given may have been edited, and so stays as it is.
+
+    Raises:
+        InputError: if any of these is wrong.
+    """
+    if isinstance(config, str):
+        config = values.resolve(load_spec(config), overrides, demo=demo)
+    else:
+        config = values.resolve(ConfigDict(config.to_dict()), overrides, demo=False)
+    devices = data_parallel.choose_devices(config.train.batch_size // config.train.accumulate)
+    pretrained = read_network(init) if init else None
+    architecture = make_network(config, Structures(("lungs",)))
+
+    preprocessing = Preprocessing(**config.data)
+    lung_location = config.lung_model or (DEFAULT if preprocessing.needs_lungs else "")
+    bone_location = config.bone_model if preprocessing.needs_bones else None
+    lung_model = read_lung_model(lung_location) if lung_location else None
+    bone_model = None if bone_location is None else read_bone_model(bone_location)
+    encoder_file = None
+    if pretrained:
+        transfer.require_same_architecture(pretrained, architecture, config.data.size)
+    else:
+        encoder_file = imagenet.find(architecture.encoder, config.encoder_weights)
+
+    settings = _settings(config, structures, init, demo=demo)
+    for key, location in (("lung model", lung_location), ("bone model", bone_location)):
+        if location:
+            settings[key] = file_digest(location)
+    if source_digest := catalogue.digest(architecture.name):
+        settings["the network's file"] = source_digest
+    return Setup(
+        config=config,
+        architecture=architecture,
+        requested=structures or config.structures.replace(",", " ").split(),
+        devices=devices,
+        init=init,
+        pretrained=pretrained,
+        encoder_file=encoder_file,
+        lung_model=lung_model,
+        bone_model=bone_model,
+        split_rule=SplitRule(config.seed),
+        settings=settings,
     )
-    if donor:
-        transfer.check_fits(donor, outline, config.data.size)
-    start = donor or imagenet.find(outline.encoder, config.encoder_weights)
-    settings = _settings(config, structures, donor, demo=demo)
-    for name, helper in (("lung model", lungs), ("bone model", bones)):
-        settings |= {name: serialization.digest(helper)} if helper else {}
-    if code := catalogue.digest(outline.name):
-        settings["the network's file"] = code
-    structures = structures or config.structures.replace(",", " ").split()
-    rule = SplitRule(config.seed)
-    return Setup(config, outline, structures, chosen, start, settings, init, rule, lungs, bones)
 
 
 def _settings(
-    config: ConfigDict, structures: Sequence[str], donor: TrainedNetwork | None, *, demo: bool
+    config: ConfigDict, structures: Sequence[str], init: Location | None, *, demo: bool
 ) -> dict[str, Any]:
-    """All that, with the data, decides the weights."""
+    """Returns the flags and config values that, with the data, decide the weights."""
+    flat = values.flatten(config)
     return {
         "--data": f"{config.demo.phantoms} phantoms" if demo else "given",
         "--structures": ",".join(Structures.of(map(canonical_name, structures)).names) or "all",
-        "--init": serialization.digest(donor) if donor else "none",
-        **{k: v for k, v in values.flatten(config).items() if not k.startswith("demo.")},
+        "--init": file_digest(init) if init else "none",
+        **{key: value for key, value in flat.items() if not key.startswith("demo.")},
     }

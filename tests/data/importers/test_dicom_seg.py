@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from pydicom.sr.codedict import codes
 
 from benchmarks.forms import write_dicom
-from jcxr.io.dicom.derived import ModelId, source_of
+from jcxr.io.dicom.derived import ModelId, read_source_image
 from jcxr.io.dicom.seg import encode_seg
 from tests.support import box, picture
 
@@ -168,7 +168,7 @@ def test_a_crop_that_names_no_film_is_not_guessed_within_a_study(source, importe
 def own_seg(film, masks):
     model = ModelId("default", "0" * 16)
     path = film.with_name(f"seg_{film.name}")
-    path.write_bytes(encode_seg(source_of(str(film)), masks, lesions=(), model=model))
+    path.write_bytes(encode_seg(read_source_image(str(film)), masks, lesions=(), model=model))
     return path
 
 
@@ -183,7 +183,7 @@ def test_our_own_find_their_films_even_if_uids_are_shared_or_missing(tags, sourc
 
 def plain_seg(film, kind="BINARY"):
     """Makes a segmentation with no geometry and no frame of reference."""
-    header = source_of(str(film))
+    header = read_source_image(str(film))
     del header.FrameOfReferenceUID, header.ImageOrientationPatient, header.ImagePositionPatient
     segments = [
         hd.seg.SegmentDescription(number, label, codes.SCT.Tissue, codes.SCT.Tissue, "MANUAL")

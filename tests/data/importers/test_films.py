@@ -3,7 +3,7 @@ import json
 import pytest
 
 from jcxr import InputError
-from jcxr.data.importers.films import Films, are_uploads
+from jcxr.data.importers.films import FilmFinder, has_upload_prefix
 from tests.support import box, picture, save
 
 UUID = "0b1c2d3e-1111-2222-3333-444455556666"
@@ -13,7 +13,7 @@ def films_in(folder, *names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
-    return Films(folder)
+    return FilmFinder(folder)
 
 
 @pytest.mark.parametrize(
@@ -75,8 +75,8 @@ def test_the_films_own_folder_may_contradict_a_name(own, other, tmp_path):
 
 
 def test_eight_decimal_digits_are_a_prefix_only_among_uploads(tmp_path):
-    assert are_uploads(["images/12345678-a.png", "images/1a2b3c4d-b.png"])
-    assert not are_uploads(["images/12345678-a.png", "b.png"])
+    assert has_upload_prefix(["images/12345678-a.png", "images/1a2b3c4d-b.png"])
+    assert not has_upload_prefix(["images/12345678-a.png", "b.png"])
     assert films_in(tmp_path, "a.png").find("12345678-a.png", among_uploads=True).name == "a.png"
 
 

@@ -10,7 +10,7 @@ from pydicom.sr.codedict import codes
 import jcxr
 from benchmarks.forms import write_dicom
 from jcxr.data.folder import load_datasets
-from jcxr.io.dicom.derived import source_of
+from jcxr.io.dicom.derived import read_source_image
 from jcxr.io.masks import read_mask
 from tests.support import box, chest, picture, rows_of, save
 
@@ -114,7 +114,9 @@ def test_dicom_segmentations_of_each_kind_keep_patients_together(kind, imported,
             for number, label in enumerate(("Lung left", "Right Lung", "Heart"), 1)
         ]
         identity = hd.UID(), 1, hd.UID(), 1, "maker", "viewer", "1", "1"
-        seg = hd.seg.Segmentation([source_of(str(path))], LABELS[None], kind, segments, *identity)
+        seg = hd.seg.Segmentation(
+            [read_source_image(str(path))], LABELS[None], kind, segments, *identity
+        )
         seg.save_as(tmp_path / f"source/seg{seed}.dcm")
     result = imported("dicom-seg")
     assert result.masks.items() > EXPECTED.items()

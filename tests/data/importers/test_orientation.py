@@ -29,7 +29,7 @@ LUNGS = PHANTOM.masks["left_lung"] | PHANTOM.masks["right_lung"]
 MASKS = {"lungs": LUNGS, "heart": PHANTOM.masks["heart"], "nodule": box(20, 26, 60, 70, (96, 96))}
 
 POSITION = {"ImagePositionPatient": [-20, 3, 17]}
-PLACES = {
+GEOMETRIES = {
     "coronal": {"ImageOrientationPatient": [1, 0, 0, 0, 0, -1], **POSITION},
     "axial": {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], **POSITION},
     "mirrored": {"ImageOrientationPatient": [-1, 0, 0, 0, 0, -1], **POSITION},
@@ -48,10 +48,10 @@ def write_film(path, pixels=FILM, **tags):
 
 
 def dcm2niix(dicom, target, *flags):
-    places = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     naming = "-b", "n", "-f", target.name.partition(".")[0], "-o", target.parent
     kind = ("-e", "y") if target.suffix == ".nrrd" else ("-z", "i")
-    command = [shutil.which("dcm2niix", path=places), *naming, *kind, *flags, dicom.parent]
+    command = [shutil.which("dcm2niix", path=search_path), *naming, *kind, *flags, dicom.parent]
     subprocess.run(command, check=True, capture_output=True)
 
 
@@ -72,7 +72,7 @@ def nibabel_array(source, target):
     nibabel.save(nibabel.Nifti1Image(np.asarray(image.dataobj), image.affine), target)
 
 
-def then(resave):
+def dcm2niix_then(resave):
     def convert(dicom, target):
         dcm2niix(dicom, dicom.parent / "first.nii.gz")
         resave(dicom.parent / "first.nii.gz", target)
@@ -84,9 +84,9 @@ TOOLS = {
     "dcm2niix": dcm2niix,
     "dcm2niix unflipped": lambda dicom, target: dcm2niix(dicom, target, "-y", "n"),
     "itk": itk,
-    "dcm2niix, itk": then(itk),
-    "dcm2niix, itk array": then(itk_array),
-    "dcm2niix, nibabel": then(nibabel_array),
+    "dcm2niix, itk": dcm2niix_then(itk),
+    "dcm2niix, itk array": dcm2niix_then(itk_array),
+    "dcm2niix, nibabel": dcm2niix_then(nibabel_array),
 }
 
 
@@ -113,10 +113,10 @@ def mask_of(tmp_path):
     return call
 
 
-@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("geometry", GEOMETRIES)
 @pytest.mark.parametrize("tool", TOOLS)
-def test_a_label_lies_on_its_dicom_film(tool, place, convert, mask_of, tmp_path):
-    tags = {"PixelSpacing": [0.2, 0.3], **PLACES[place]}
+def test_a_label_lies_on_its_dicom_film(tool, geometry, convert, mask_of, tmp_path):
+    tags = {"PixelSpacing": [0.2, 0.3], **GEOMETRIES[geometry]}
     write_film(tmp_path / "source/a.dcm", **tags)
     convert(tool, MASKS["nodule"], "a.nii.gz", **tags)
     if tool == "dcm2niix, itk array" and "ImagePositionPatient" not in tags:
@@ -135,11 +135,11 @@ def test_organs_settle_a_header_that_two_tools_write(tool, name, convert, mask_o
     np.testing.assert_array_equal(mask_of(name), MASKS[name])
 
 
-@pytest.mark.parametrize("place", ["coronal", "feet first", "none"])
+@pytest.mark.parametrize("geometry", ["coronal", "feet first", "none"])
 @pytest.mark.parametrize("tool", ["dcm2niix", "itk"])
-def test_nrrd_from_the_same_tools(tool, place, convert, mask_of, tmp_path):
-    write_film(tmp_path / "source/images/a.dcm", **PLACES[place])
-    convert(tool, MASKS["nodule"], "labels/a.nrrd", **PLACES[place])
+def test_nrrd_from_the_same_tools(tool, geometry, convert, mask_of, tmp_path):
+    write_film(tmp_path / "source/images/a.dcm", **GEOMETRIES[geometry])
+    convert(tool, MASKS["nodule"], "labels/a.nrrd", **GEOMETRIES[geometry])
     np.testing.assert_array_equal(mask_of("nodule", "labelmap"), MASKS["nodule"])
 
 
@@ -150,7 +150,7 @@ def test_itk_from_a_png(ending, mask_of, tmp_path):
     np.testing.assert_array_equal(mask_of("nodule"), MASKS["nodule"])
 
 
-@pytest.mark.parametrize("place", ["coronal", "none"])
+@pytest.mark.parametrize("geometry", ["coronal", "none"])
 @pytest.mark.parametrize(
     ("film_tool", "label_tool"),
     [
@@ -160,26 +160,28 @@ def test_itk_from_a_png(ending, mask_of, tmp_path):
     ],
 )
 def test_nnunet_films_and_labels_are_upright(
-    film_tool, label_tool, place, convert, mask_of, tmp_path
+    film_tool, label_tool, geometry, convert, mask_of, tmp_path
 ):
-    convert(film_tool, FILM, "imagesTr/a_0000.nii.gz", **PLACES[place])
-    convert(label_tool, MASKS["nodule"], "labelsTr/a.nii.gz", **PLACES[place])
+    convert(film_tool, FILM, "imagesTr/a_0000.nii.gz", **GEOMETRIES[geometry])
+    convert(label_tool, MASKS["nodule"], "labelsTr/a.nii.gz", **GEOMETRIES[geometry])
     (tmp_path / "source/dataset.json").write_text(json.dumps({"labels": {"nodule": 1}}))
     np.testing.assert_array_equal(mask_of("nodule", "nnunet"), MASKS["nodule"])
     pixels = jcxr.read(tmp_path / "set/images/a.png").pixels
     np.testing.assert_allclose(pixels, (FILM - FILM.min()) / np.ptp(FILM), atol=1e-4)
 
 
-@pytest.mark.parametrize("is_true", [True, False])
-def test_an_nnunet_film_stored_feet_first_is_set_upright(is_true, convert, mask_of, tmp_path):
-    rows = slice(None, None, -1 if is_true else 1)
-    convert("itk", FILM[rows], "imagesTr/a_0000.nii.gz", **PLACES["feet first"])
-    convert("itk", MASKS["nodule"][rows], "labelsTr/a.nii.gz", **PLACES["feet first"])
+@pytest.mark.parametrize("header_is_right", [True, False])
+def test_an_nnunet_film_stored_feet_first_is_set_upright(
+    header_is_right, convert, mask_of, tmp_path
+):
+    rows = slice(None, None, -1 if header_is_right else 1)
+    convert("itk", FILM[rows], "imagesTr/a_0000.nii.gz", **GEOMETRIES["feet first"])
+    convert("itk", MASKS["nodule"][rows], "labelsTr/a.nii.gz", **GEOMETRIES["feet first"])
     (tmp_path / "source/dataset.json").write_text(json.dumps({"labels": {"nodule": 1}}))
-    if not is_true:
+    if not header_is_right:
         with pytest.raises(jcxr.InputError, match="upside down, if its header is right"):
             mask_of("nodule", "nnunet")
-    mask = mask_of("nodule", "nnunet", None if is_true else "top-down")
+    mask = mask_of("nodule", "nnunet", None if header_is_right else "top-down")
     np.testing.assert_array_equal(mask, MASKS["nodule"])
 
 

@@ -10,9 +10,9 @@ from benchmarks.forms import write_dicom
 from jcxr.cli import main
 from jcxr.io.patient_names import name_digest
 from jcxr.workflows.evaluate.film_records import read_records
-from tests.support import TINY, rows_of, summary_of
+from tests.support import QUICK, rows_of, summary_of
 
-SHORT = [*TINY, "--config.train.steps=2", "--config.train.validation_films=0"]
+SHORT = [*QUICK, "--config.train.steps=2", "--config.train.validation_films=0"]
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from jcxr.reporting import report
-from jcxr.workflows.predict import job
+from jcxr.workflows.predict import film_processor
 from tests.support import picture, rows_of, save
 
 
@@ -19,7 +19,7 @@ def films(phantoms, tmp_path):
 @pytest.fixture
 def reads(monkeypatch):
     """The names of the files that are read. One that is in `raises` raises that instead."""
-    names, read = type("Reads", (list,), {"raises": {}})(), job.read
+    names, read = type("Reads", (list,), {"raises": {}})(), film_processor.read
 
     def watched(path):
         names.append(name := os.path.basename(path))
@@ -27,7 +27,7 @@ def reads(monkeypatch):
             raise names.raises.pop(name)
         return read(path)
 
-    monkeypatch.setattr(job, "read", watched)
+    monkeypatch.setattr(film_processor, "read", watched)
     return names
 
 

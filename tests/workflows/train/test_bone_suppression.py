@@ -7,7 +7,7 @@ from PIL import Image
 import jcxr
 from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.evaluation.image_quality import psnr_ssim
-from jcxr.imaging.contrast import match, stretch
+from jcxr.imaging.contrast import match_greys, stretch
 from tests.support import picture, rows_of, save, summary_of
 
 SMALL = {"model.width": 16, "model.blocks": 1, "model.fold": 2, "data.size": 64, "train.steps": 300}
@@ -40,7 +40,7 @@ def test_it_learns_from_pairs_and_predict_writes_its_films(phantoms, tmp_path, j
 def test_the_bundled_model_suppresses_a_phantoms_bones_at_another_size():
     phantom = make_phantom(12345, size=384)
     film = jcxr.Film(stretch(phantom.image))
-    target = match(phantom.bone_free, film.pixels)
+    target = match_greys(phantom.bone_free, film.pixels)
     ours = jcxr.load("bones").predict(film).suppressed
     assert psnr_ssim(ours, target)["psnr"] > psnr_ssim(film.pixels, target)["psnr"] + 4
 

@@ -5,6 +5,8 @@ from jcxr.training.checkpoints import Checkpoints
 from jcxr.training.logs import read_log
 from tests.support import summary_of
 
+pytestmark = pytest.mark.usefixtures("on_cpu")
+
 
 @pytest.mark.parametrize("spec", ["compact", "compact:quick"])
 def test_it_learns_and_resumes_exactly(spec, phantoms, jcxr_cli, tmp_path, monkeypatch):

@@ -9,9 +9,12 @@ import time
 import pytest
 
 from jcxr.training.logs import read_log
-from tests.support import TINY
+from tests.support import QUICK
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits"),
+    pytest.mark.usefixtures("on_cpu"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +22,9 @@ def start(phantoms):
     processes = []
 
     def call(workdir, *flags):
-        words = [*TINY, "--config.train.steps=800", f"--data={phantoms}", f"--workdir={workdir}"]
+        train = "steps=1200", "validate_every=200", "validation_films=2", "log_every=10"
+        words = [*QUICK, *(f"--config.train.{value}" for value in train)]
+        words += [f"--data={phantoms}", f"--workdir={workdir}"]
         command = [sys.executable, "-m", "jcxr.main", *words, *flags]
         processes.append(
             subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)

@@ -5,9 +5,9 @@ import pytest
 
 import jcxr
 from jcxr.imaging.kinds import lesions_among
-from tests.support import TINY, box, picture, rows_of, save, summary_of
+from tests.support import QUICK, box, picture, rows_of, save, summary_of
 
-SHORT = [*TINY[:-1], "--config.train.steps=2", "--config.train.validation_films=0"]
+SHORT = [*QUICK[:-1], "--config.train.steps=2", "--config.train.validation_films=0"]
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from jcxr.model_files.serialization import read_model
+from jcxr.model_files.reading import read_model
 from jcxr.training.logs import read_log
 
 

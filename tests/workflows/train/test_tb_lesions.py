@@ -10,10 +10,10 @@ from PIL import Image
 import jcxr
 from jcxr.cli import main
 from jcxr.data.phantoms.dataset import write_phantoms
-from jcxr.inference.preprocessor import FilmContext
-from jcxr.inference.segmenter import Orientation
+from jcxr.inference.context import FilmContext
+from jcxr.inference.orientation import Orientation
 from jcxr.io.masks import read_mask
-from jcxr.model_files.serialization import read_model
+from jcxr.model_files.reading import read_model
 from jcxr.training.logs import read_log
 from tests.support import box, picture, rows_of, save, summary_of
 
@@ -125,10 +125,13 @@ def test_members_that_see_alike_export_to_onnx(trained, data, tmp_path, jcxr_cli
     shutil.copy(trained / "model.safetensors", twin := tmp_path / "twin.safetensors")
     assert jcxr_cli("ensemble", trained, twin, "--out", tmp_path / "e").status == 0
     assert jcxr_cli("export", tmp_path / "e", tmp_path / "e.onnx").status == 0
-    member, scene = jcxr.load(trained), FilmContext(jcxr.read(data / f"images/{SICK}.png"))
+    member = jcxr.load(trained).compiled().segmenter
+    context = FilmContext(jcxr.read(data / f"images/{SICK}.png"))
     session = onnxruntime.InferenceSession(tmp_path / "e.onnx")
-    theirs = session.run(None, {"image": member.view(scene).image[None, None]})[0][0]
-    np.testing.assert_allclose(theirs, member.infer(scene, Orientation()), atol=1e-3)
+    theirs = session.run(None, {"image": member.preprocess(context).image[None, None]})[0][0]
+    np.testing.assert_allclose(
+        theirs, member.segment(context, Orientation()).probabilities, atol=1e-3
+    )
 
 
 def test_a_study_pairs_the_figures_of_lesions(trained, stopped, data, tmp_path, jcxr_cli):

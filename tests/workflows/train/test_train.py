@@ -7,11 +7,13 @@ from jax.profiler import ProfileData
 
 from jcxr.data.case import load_case
 from jcxr.data.folder import list_datasets
-from jcxr.model_files.serialization import read_model
+from jcxr.model_files.reading import read_model
 from jcxr.training.logs import read_log
 from jcxr.training.trainer import Trainer
 from jcxr.workflows.train import run_folder
-from tests.support import TINY, box, rows_of, save, save_masks, summary_of
+from tests.support import QUICK, TINY, box, rows_of, save, save_masks, summary_of
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 @pytest.fixture
@@ -169,7 +171,7 @@ def test_a_record_without_the_younger_keys_goes_on_as_it_began(own_run, train):
 
 def test_a_trace_holds_the_steps_that_were_asked_for(phantoms, tmp_path, jcxr_cli):
     flags = "--config.train.steps=10", "--config.train.profile_steps=3"
-    assert jcxr_cli("train", *TINY, *flags, "--data", phantoms, "--workdir", tmp_path).status == 0
+    assert jcxr_cli("train", *QUICK, *flags, "--data", phantoms, "--workdir", tmp_path).status == 0
     (trace,) = tmp_path.glob("tensorboard/plugins/profile/*/*.xplane.pb")
     lines = (line for plane in ProfileData.from_file(str(trace)).planes for line in plane.lines)
     events = (dict(event.stats) for line in lines for event in line.events if event.name == "train")

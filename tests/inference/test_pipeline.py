@@ -1,5 +1,4 @@
 import dataclasses
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,11 +6,14 @@ import pytest
 from jcxr import Film
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
-from jcxr.inference import flags
-from jcxr.inference.network_segmenter import average_flips, average_shifts
+from jcxr.inference import flagging
+from jcxr.inference.context import FilmContext
+from jcxr.inference.orientation import Orientation, choose_orientation
+from jcxr.inference.pipeline import Pipeline
 from jcxr.inference.preprocessor import Preprocessor
 from jcxr.inference.quality import Quality
-from jcxr.inference.segmenter import Orientation, Segmenter
+from jcxr.inference.segmenter import Segmentation
+from jcxr.inference.tta import average_flips, average_shifts
 from jcxr.models.network import Network
 from tests.support import box, chest, picture
 
@@ -21,17 +23,26 @@ SPECK = box(30, 31, 30, 31)
 
 @pytest.fixture(autouse=True)
 def _films_may_be_small(monkeypatch):
-    monkeypatch.setattr(flags, "LEAST_SIDE", 32)
+    monkeypatch.setattr(flagging, "MIN_FILM_SIDE", 32)
 
 
-class Given(Segmenter):
-    chain = Preprocessor(Preprocessing(32))
+class Given:
+    """A segmenter that finds the same masks in every film."""
+
+    preprocess = Preprocessor(Preprocessing(32))
 
     def __init__(self, masks):
-        self.masks, self.structures = masks, tuple(masks)
+        self.masks, self.structures = masks, Structures(tuple(masks))
 
-    def infer(self, scene, pose):
-        return np.stack(list(self.masks.values())) * np.float32(0.95)
+    def orientations(self, context):
+        return [Orientation()]
+
+    def segment(self, context, orientation):
+        probabilities = np.stack(list(self.masks.values())) * np.float32(0.95)
+        return Segmentation(probabilities, probabilities - 0.5)
+
+    def predict(self, film):
+        return Pipeline(self, self.preprocess).predict(FilmContext(film))
 
 
 def test_anatomy_loses_its_specks_and_lesions_keep_theirs():
@@ -97,6 +108,7 @@ def test_sides_swap_only_if_header_and_heart_agree(heart, mirrored, swapped, not
     segmenter = Given(chest() | {"heart": box(14, 26, *heart)})
     result = segmenter.predict(dataclasses.replace(FILM, mirrored=mirrored))
     assert (result.masks["left_lung"] == chest()["right_lung" if swapped else "left_lung"]).all()
+    assert ((result.probabilities["left_lung"] > 0.5) == result.masks["left_lung"]).all()
     assert [note in said for said in result.notes] == [True] * bool(note)
 
 
@@ -106,10 +118,11 @@ def test_sides_swap_only_if_header_and_heart_agree(heart, mirrored, swapped, not
 )
 def test_only_a_clear_gain_makes_a_film_a_negative(as_given, inverted, negative):
     scores = {Orientation(): as_given, Orientation(negative=True): inverted}
-    segmenter = SimpleNamespace(
-        poses=lambda scene: list(scores),
-        _look=lambda scene, image, pose: SimpleNamespace(
-            pose=pose, quality=Quality(scores[pose], "")
-        ),
-    )
-    assert Segmenter._best_look(segmenter, None, None).pose.negative == negative
+    chosen = choose_orientation(list(scores), lambda each: Quality(scores[each], ""))
+    assert chosen.negative == negative
+
+
+def test_a_convincing_film_is_segmented_once():
+    tried = []
+    choose_orientation([Orientation(), Orientation(1)], lambda o: tried.append(o) or Quality(1, ""))
+    assert tried == [Orientation()]
