@@ -1,4 +1,4 @@
-"""Settings of glibc's allocator, for the processes that are timed."""
+"""Holds settings of glibc's allocator, for the processes that are timed."""
 
 from jcxr.runtime.huge_pages import TUNABLE
 

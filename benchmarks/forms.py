@@ -6,7 +6,9 @@ python -m benchmarks.forms DATA [--every 4]
 import argparse
 import functools
 import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -18,14 +20,30 @@ from pydicom.encaps import encapsulate
 import jcxr
 from benchmarks.films import SETS, dice, read_split
 
+# Writes a uint8 film to a path that ends in .img, which only JSRT's form needs.
+Writer = Callable[[Path, np.ndarray], object]
 
-def write_dicom(path, stored, photometric="MONOCHROME2", syntax=None, **tags):
+
+def write_dicom(
+    path: Path,
+    stored: np.ndarray,
+    photometric: str = "MONOCHROME2",
+    syntax: uid.UID | None = None,
+    **tags: Any,
+) -> Path:
+    """Writes `stored` pixels as a DICOM with `tags`, and returns `path`.
+
+    Args:
+        stored: of which uint16 has 12 bits.
+        syntax: RLE or one of `ENCODERS`, or None for no compression.
+    """
     header = pydicom.Dataset()
     header.SOPClassUID = uid.DigitalXRayImageStorageForPresentation
     header.set_pixel_data(
         stored, photometric, 12 if stored.dtype == np.uint16 else 8 * stored.itemsize
     )
-    header.update(tags)
+    for keyword, value in tags.items():
+        setattr(header, keyword, value)
     if syntax == uid.RLELossless:
         header.compress(syntax)
     elif syntax:
@@ -36,7 +54,7 @@ def write_dicom(path, stored, photometric="MONOCHROME2", syntax=None, **tags):
     return path
 
 
-ENCODERS = {
+ENCODERS: dict[uid.UID, Callable[[np.ndarray], Any]] = {
     uid.JPEGLosslessSV1: lambda x: imagecodecs.jpeg8_encode(x, lossless=True, bitspersample=12),
     uid.JPEGExtended12Bit: lambda x: imagecodecs.jpeg8_encode(x, 98, bitspersample=12),
     uid.JPEGLSLossless: imagecodecs.jpegls_encode,
@@ -44,71 +62,75 @@ ENCODERS = {
 }
 
 
-def lut(first, entries):
+def lut(first: int, entries: np.ndarray | Sequence[int]) -> list[pydicom.Dataset]:
+    """Returns a DICOM LUT sequence that maps stored values from `first` on to 16-bit `entries`."""
     item = pydicom.Dataset()
     item.add_new("LUTDescriptor", "US", [len(entries), first, 16])
     item.add_new("LUTData", "OW", np.array(entries, "<u2").tobytes())
     return [item]
 
 
-def _picture(path, array, kind="PNG", mode=None, **options):
+def _picture(
+    path: Path, array: np.ndarray, kind: str = "PNG", mode: str | None = None, **options: Any
+) -> None:
     Image.fromarray(array).convert(mode).save(path, kind, **options)
 
 
-def _deep(film):
+def _to_12_bits(film: np.ndarray) -> np.ndarray:
+    """Scales a uint8 film to 12 bits."""
     return film.astype(np.uint16) * 16
 
 
-def _palette(path, film):
+def _palette(path: Path, film: np.ndarray) -> None:
     order = np.random.default_rng(0).permutation(256).astype(np.uint8)
     image = Image.fromarray(np.argsort(order).astype(np.uint8)[film])
     image.putpalette(np.repeat(order, 3).tobytes())
     image.save(path, "PNG")
 
 
-def _exif(path, film):
+def _exif(path: Path, film: np.ndarray) -> None:
     exif = Image.Exif()
     exif[0x0112] = 6
     _picture(path, np.rot90(film), "JPEG", quality=95, exif=exif)
 
 
-def _voi_lut(path, film):
+def _voi_lut(path: Path, film: np.ndarray) -> None:
     stored = np.rint(4095 * np.sqrt(film / 255)).astype(np.uint16)
     table = lut(0, 65535 * np.linspace(0, 1, 4096) ** 2)
     write_dicom(path, stored, VOILUTSequence=table, WindowCenter=300, WindowWidth=200)
 
 
-def _resized(film, width, height):
+def _resized(film: np.ndarray, width: int, height: int) -> np.ndarray:
     return np.asarray(Image.fromarray(film).resize((width, height), Image.Resampling.BICUBIC))
 
 
-def _jsrt(path, film):
-    (4095 - _deep(_resized(film, 2048, 2048))).astype(">u2").tofile(path)
+def _jsrt(path: Path, film: np.ndarray) -> None:
+    (4095 - _to_12_bits(_resized(film, 2048, 2048))).astype(">u2").tofile(path)
 
 
-def _dicom(**options):
-    return lambda path, film: write_dicom(path, _deep(film), **options)
+def _dicom(**options: Any) -> Writer:
+    return lambda path, film: write_dicom(path, _to_12_bits(film), **options)
 
 
-def _negative_dicom(**tags):
-    return lambda path, film: write_dicom(path, 4095 - _deep(film), "MONOCHROME1", **tags)
+def _negative_dicom(**tags: Any) -> Writer:
+    return lambda path, film: write_dicom(path, 4095 - _to_12_bits(film), "MONOCHROME1", **tags)
 
 
 BORDERS = ((40, 90), (120, 25))
 
 
-def _grainy_borders(path, film):
+def _grainy_borders(path: Path, film: np.ndarray) -> None:
     grain = np.random.default_rng(0).normal(240, 4, np.pad(film, BORDERS).shape).clip(0, 255)
     inside = np.pad(np.ones(film.shape, bool), BORDERS)
     _picture(path, np.where(inside, np.pad(film, BORDERS), grain).astype(np.uint8))
 
 
-# Each writes a uint8 film to a path that ends in .img, which only JSRT's form needs.
-EXACT = {
+# The first forms hold the same picture, and the others change it.
+EXACT: dict[str, Writer] = {
     "16-bit PNG": lambda path, film: _picture(path, film.astype(np.uint16) * 257),
-    "12-in-16-bit TIFF": lambda path, film: _picture(path, _deep(film), "TIFF"),
+    "12-in-16-bit TIFF": lambda path, film: _picture(path, _to_12_bits(film), "TIFF"),
     "12-in-16-bit RGB PNG": lambda path, film: path.write_bytes(
-        imagecodecs.png_encode(np.dstack([_deep(film)] * 3))
+        imagecodecs.png_encode(np.dstack([_to_12_bits(film)] * 3))
     ),
     "RGBA": functools.partial(_picture, mode="RGBA"),
     "shuffled palette": _palette,
@@ -122,7 +144,7 @@ EXACT = {
     **{syntax.keyword: _dicom(syntax=syntax) for syntax in (uid.RLELossless, *ENCODERS)},
     "JSRT": _jsrt,
 }
-ALTERED = {
+ALTERED: dict[str, Writer] = {
     "negative": lambda path, film: _picture(path, 255 - film),
     "black borders": lambda path, film: _picture(path, np.pad(film, BORDERS)),
     "white borders": lambda path, film: _picture(path, np.pad(film, BORDERS, constant_values=255)),
@@ -132,13 +154,21 @@ ALTERED = {
 }
 
 
-def compare(model, film, path, forms):
-    """For each form of a uint8 `film`, the least Dice of any mask, and the change in the CTR."""
+def compare(
+    model: "jcxr.Model[jcxr.Prediction]", film: np.ndarray, path: Path, forms: Mapping[str, Writer]
+) -> Iterator[tuple[str, float, float]]:
+    """Yields each form's name, the least Dice of any of its masks, and its change in the CTR.
+
+    Args:
+        film: uint8 (H, W), whose own prediction is the reference.
+        path: where each form is written in turn.
+    """
     clean = model.predict(jcxr.Film(film / np.float32(255)))
     for name, write in forms.items():
         write(path, film)
         read = jcxr.read(path)
-        result, scores = model.predict(read), []
+        result = model.predict(read)
+        scores = []
         for structure, mask in result.masks.items():
             assert mask.shape == read.pixels.shape
             if "borders" in name:
@@ -148,13 +178,15 @@ def compare(model, film, path, forms):
         yield name, min(scores), abs((result.ctr or 0) - (clean.ctr or 0))
 
 
-def main():
+def main(argv: Sequence[str] | None = None) -> None:
+    """Prints a line for each form."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--every", type=int, default=4)
     parser.add_argument("--split", default="test")
-    args = parser.parse_args()
-    model, results = jcxr.load(), {name: [] for name in EXACT | ALTERED}
+    args = parser.parse_args(argv)
+    model = jcxr.load("default")
+    results: dict[str, list[list[float]]] = {name: [] for name in EXACT | ALTERED}
     films = [film for name in SETS for film, _ in read_split(args.data / name, args.split)]
     with tempfile.TemporaryDirectory() as folder:
         for film in films[:: args.every]:
@@ -162,8 +194,8 @@ def main():
             for name, *scores in compare(model, grey, Path(folder, "a.img"), EXACT | ALTERED):
                 results[name].append(scores)
     print(f"{len(films[:: args.every])} films: least and mean Dice, largest change of the CTR")
-    for name, scores in results.items():
-        overlap, change = np.transpose(scores)
+    for name, rows in results.items():
+        overlap, change = np.transpose(rows)
         print(f"{name:26} {overlap.min():.4f} {overlap.mean():.4f} {change.max():.4f}")
 
 

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,11 @@ from PIL import Image
 from jcxr.training.logs import read_log
 
 
-def generate(folder, count):
+def generate(folder: Path, count: int) -> None:
+    """Writes a data set of `count` films of random blobs, 64 pixels a side.
+
+    Val and test have 100 films each, or a third of the films if that is fewer.
+    """
     rng = np.random.default_rng(0)
     for kind in ("images", "masks/blob"):
         (folder / kind).mkdir(parents=True)
@@ -30,15 +35,17 @@ def generate(folder, count):
         film = coarse.resize((64, 64))
         film.save(folder / "images" / f"{index}.png", compress_level=1)
         Image.fromarray(np.asarray(film) > 160).save(folder / "masks/blob" / f"{index}.png")
-    splits = ["val"] * 100 + ["test"] * 100 + ["train"] * (count - 200)
-    rows = (f"{index},{split}\n" for index, split in enumerate(splits[:count]))
+    held_out = min(100, count // 3)
+    splits = ["val"] * held_out + ["test"] * held_out + ["train"] * (count - 2 * held_out)
+    rows = (f"{index},{split}\n" for index, split in enumerate(splits))
     (folder / "cases.csv").write_text("id,split\n" + "".join(rows))
 
 
-def main():
+def main(argv: Sequence[str] | None = None) -> None:
+    """Trains in a new process, and prints one line of figures after its output."""
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--films", type=int)
-    args, flags = parser.parse_known_args()
+    args, flags = parser.parse_known_args(argv)
     with tempfile.TemporaryDirectory() as scratch:
         data, run = Path(scratch, "data"), Path(scratch, "run")
         if args.films:

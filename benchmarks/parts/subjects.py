@@ -1,8 +1,9 @@
-"""What is timed, and how a side answers. It needs only the standard library."""
+"""Lists what is timed, and answers requests for either side, with only the standard library."""
 
 import json
 import sys
 import time
+from collections.abc import Callable, Mapping
 
 # As they occur in the networks at 256 pixels: the input's side and channels, the output's
 # channels, and the kernel's size, stride and dilation. No output channels means depthwise.
@@ -23,19 +24,23 @@ CONVOLUTIONS = {
 NETWORKS = [f"resnet18 {decoder}" for decoder in ("unet", "linknet", "deeplab", "fcn")]
 NETWORKS += [f"{encoder} unet" for encoder in ("resnet50", "densenet121", "plain")]
 
+# A function that repeats a subject so many times, and the subject's number of parameters.
+Subject = tuple[Callable[[int], None], int]
 
-def serve(builders):
-    """For each line on standard input, repeats a subject and reports the seconds for one time.
 
-    A builder returns a function that repeats its subject, and its number of parameters.
+def serve(builders: Mapping[str, Callable[..., Subject]]) -> None:
+    """Repeats a subject for each line of standard input, and prints the seconds for one time.
+
+    A line is a JSON list: the count, a key of `builders`, and that builder's arguments.
     """
-    built = None
+    built: dict[tuple[object, ...], Subject] = {}
     for line in sys.stdin:
-        count, kind, *subject = request = json.loads(line)
-        if built != request[1:]:
-            built, repeat = request[1:], None
-            repeat, parameters = builders[kind](*subject)
+        count, kind, *arguments = json.loads(line)
+        key = (kind, *arguments)
+        if key not in built:
+            built.clear()  # The last subject is freed before the next is built.
+            built[key] = builders[kind](*arguments)
         start = time.perf_counter()
-        repeat(count)
+        built[key][0](count)
         seconds = (time.perf_counter() - start) / count
-        print(json.dumps({"seconds": seconds, "parameters": parameters}), flush=True)
+        print(json.dumps({"seconds": seconds, "parameters": built[key][1]}), flush=True)

@@ -1,31 +1,37 @@
-"""PyTorch's side: the libraries' own networks, eager and channels last."""
+"""Runs PyTorch's side: the libraries' own networks, eager and channels last."""
+
+from collections.abc import Callable
 
 import segmentation_models_pytorch as smp
 import torch
 from torch import nn
 from torchvision.models.segmentation.fcn import FCNHead
 
-from benchmarks.parts.subjects import CONVOLUTIONS, serve
+from benchmarks.parts.subjects import CONVOLUTIONS, Subject, serve
 
 LAST = torch.channels_last
 GREY = {"encoder_weights": None, "in_channels": 1}
 
 
-def repeating(once, module):
-    def repeat(count):
+def repeating(once: Callable[[], object], module: nn.Module) -> Subject:
+    """Returns a function that repeats `once`, and the number of parameters of `module`."""
+
+    def repeat(count: int) -> None:
         for _ in range(count):
             once()
 
     return repeat, sum(x.numel() for x in module.parameters())
 
 
-def convolution(name, batch):
+def convolution(name: str, batch_size: int) -> Subject:
+    """Builds one of `CONVOLUTIONS`, with its gradients."""
     side, channels, features, size, stride, dilation = CONVOLUTIONS[name]
     shape = size, stride, dilation * (size // 2), dilation, 1 if features else channels
     layer = nn.Conv2d(channels, features or channels, *shape, bias=False).to(memory_format=LAST)
-    x = torch.rand(batch, channels, side, side).to(memory_format=LAST).requires_grad_(channels > 1)
+    x = torch.rand(batch_size, channels, side, side).to(memory_format=LAST)
+    x.requires_grad_(channels > 1)
 
-    def once():
+    def once() -> None:
         y = layer(x)
         torch.autograd.grad(y, [layer.weight, x][: 1 + x.requires_grad], y.detach())
 
@@ -33,21 +39,21 @@ def convolution(name, batch):
 
 
 class FCN(nn.Module):
-    """torchvision's head. Its own ResNet-18 cannot be dilated, so the encoder is smp's."""
+    """Joins torchvision's FCN head to smp's encoder, as its own ResNet-18 cannot be dilated."""
 
-    def __init__(self, encoder):
+    def __init__(self, encoder: str) -> None:
         super().__init__()
         self.encoder = smp.encoders.get_encoder(encoder, in_channels=1, output_stride=8)
         self.head = FCNHead(self.encoder.out_channels[-1], 1)
 
-    def forward(self, x):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         return nn.functional.interpolate(
             self.head(self.encoder(x)[-1]), x.shape[2:], mode="bilinear"
         )
 
 
-def build(name, batch, size):
-    """With no dropout, which jcxr's networks lack."""
+def build(name: str, batch_size: int, size: int) -> tuple[nn.Module, torch.Tensor]:
+    """Returns one of `NETWORKS` and random films. It has no dropout, which jcxr's networks lack."""
     encoder, decoder = name.split()
     if encoder == "plain":
         from monai.networks.nets import BasicUNet
@@ -63,16 +69,17 @@ def build(name, batch, size):
     for module in network.modules():
         if isinstance(module, nn.Dropout):
             module.p = 0
-    films = torch.rand(batch, 1, size, size)
+    films = torch.rand(batch_size, 1, size, size)
     return network.to(memory_format=LAST), films.to(memory_format=LAST)
 
 
-def step(name, batch, size):
-    network, films = build(name, batch, size)
+def step(name: str, batch_size: int, size: int) -> Subject:
+    """Builds the training step of one of `NETWORKS`, on one random batch."""
+    network, films = build(name, batch_size, size)
     adam = torch.optim.AdamW(network.parameters(), 3e-4, eps=1e-6, weight_decay=0.05, fused=True)
-    masks = torch.rand(batch, 1, size, size)
+    masks = torch.rand(batch_size, 1, size, size)
 
-    def once():
+    def once() -> None:
         adam.zero_grad()
         p = network(films).sigmoid()
         dice = (2 * (p * masks).sum((2, 3)) + 1) / ((p + masks).sum((2, 3)) + 1)
@@ -83,8 +90,9 @@ def step(name, batch, size):
     return repeating(once, network)
 
 
-def prediction(name, batch, size):
-    network, films = build(name, batch, size)
+def prediction(name: str, batch_size: int, size: int) -> Subject:
+    """Builds one pass of a batch through one of `NETWORKS`."""
+    network, films = build(name, batch_size, size)
     network.eval()
     return repeating(torch.inference_mode()(lambda: network(films).sigmoid()), network)
 

@@ -4,7 +4,8 @@
         --peer-python .venv-race/bin/python --out race
 
 Each entry is CONTENDER:STEPS[:SEEDS], trained from scratch with a schedule of that length; 0 steps
-leave jcxr's recipe as it ships. The same command goes on with a race that was stopped.
+leave jcxr's recipe as it ships. The same command goes on with a race that was stopped. Flags such
+as --config.data.size=64 go to `jcxr train`.
 """
 
 import argparse
@@ -14,12 +15,14 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import jcxr
 from benchmarks.allocators import KEEP_MEMORY
 from benchmarks.race import standings
-from benchmarks.race.course import Course
+from benchmarks.race.course import Course, Predict
+from jcxr.data.case import Case
 
 ENTRIES = "quick:200,quick:400,quick:600,monai:1600,smp:200,compact:0:1,nnunet:12:1"
 CONFIGS = {"quick": "compact:quick", "compact": "compact"}
@@ -29,55 +32,65 @@ PEERS = {
     "nnunet": ["nnunet_peer.py"],
 }
 
+# A run's seconds, the cases to score it on, and a function that gives their masks.
+Outcome = tuple[float, list[Case], Predict]
 
-def timed(command, variables, folder):
+
+def timed(command: Sequence[str | Path], variables: dict[str, str], folder: Path) -> float:
+    """Runs a command, with its output logged beside `folder`, and returns its seconds."""
     with Path(f"{folder}.log").open("a") as log:
         start = time.monotonic()
         subprocess.run(command, env=os.environ | variables, stdout=log, stderr=log, check=True)
         return time.monotonic() - start
 
 
-def run_jcxr(course, name, steps, seed, folder):
-    """With nothing compiled before. Its time includes scoring and the report, as no peer's does."""
-    command = [
-        sys.executable,
-        "-m",
-        "jcxr.main",
-        f"--config={CONFIGS[name]}",
-        "--data",
-        *course.data,
-    ]
-    command += [f"--structures={','.join(course.structures)}", f"--config.seed={seed}"]
-    command += [
-        f"--workdir={folder / 'run'}",
-        *([f"--config.train.steps={steps}"] if steps else []),
-    ]
+def run_jcxr(
+    course: Course, name: str, steps: int, seed: int, folder: Path, flags: Sequence[str]
+) -> Outcome:
+    """Trains with jcxr, with nothing compiled before.
+
+    Its time includes scoring and the report, as no peer's does.
+    """
+    command = [sys.executable, "-m", "jcxr.main", f"--config={CONFIGS[name]}"]
+    command += ["--data", *map(str, course.data), f"--structures={','.join(course.structures)}"]
+    command += [f"--config.seed={seed}", f"--workdir={folder / 'run'}", *flags]
+    if steps:
+        command.append(f"--config.train.steps={steps}")
     seconds = timed(command, {"JAX_COMPILATION_CACHE_DIR": str(folder / "compiled")}, folder)
     model = jcxr.load(folder / "run")
     return seconds, course.test + course.disturbed, lambda _, film: model.predict(film).masks
 
 
-def run_peer(course, name, steps, seed, folder, python):
-    def run(cases):
-        script, *words = PEERS[name]
-        command = [python, Path(__file__).with_name(script), *words, course.write(cases), folder]
-        return timed([*command, f"--steps={steps}", f"--seed={seed}"], KEEP_MEMORY, folder)
+def run_peer(
+    course: Course, name: str, steps: int, seed: int, folder: Path, python: str
+) -> Outcome:
+    """Trains a peer. The disturbed films are predicted by a second process, which is not timed."""
 
-    seconds, disturbed = run(course.test), [] if name == "nnunet" else course.disturbed
+    def run(cases: Sequence[Case]) -> float:
+        script, *words = PEERS[name]
+        command = [python, str(Path(__file__).with_name(script)), *words]
+        command += [str(course.write(cases)), str(folder), f"--steps={steps}", f"--seed={seed}"]
+        return timed(command, KEEP_MEMORY, folder)
+
+    seconds = run(course.test)
+    disturbed = [] if name == "nnunet" else course.disturbed
     if disturbed:
         run(disturbed)
     return seconds, course.test + disturbed, course.saved_masks(folder)
 
 
-def run_entry(course, name, steps, seed, python):
+def run_entry(
+    course: Course, name: str, steps: int, seed: int, args: argparse.Namespace
+) -> standings.Result:
+    """Returns the result of one entry and seed, which is run unless an earlier call saved it."""
     folder = course.out / f"{name}-{steps}-{seed}"
     result = folder.with_suffix(".json")
     if not result.exists():
         shutil.rmtree(folder, ignore_errors=True)
         if name in CONFIGS:
-            seconds, cases, predict = run_jcxr(course, name, steps, seed, folder)
+            seconds, cases, predict = run_jcxr(course, name, steps, seed, folder, args.train_flags)
         else:
-            seconds, cases, predict = run_peer(course, name, steps, seed, folder, python)
+            seconds, cases, predict = run_peer(course, name, steps, seed, folder, args.peer_python)
         dice = course.dice(cases, predict)
         result.write_text(
             json.dumps({"name": name, "steps": steps, "seconds": seconds, "dice": dice})
@@ -86,7 +99,8 @@ def run_entry(course, name, steps, seed, python):
     return json.loads(result.read_text())
 
 
-def main():
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Parses the command line. The flags for `jcxr train` become `train_flags`."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, nargs="+", required=True, help="with a split column")
     parser.add_argument("--structures", required=True, metavar="A,B")
@@ -94,15 +108,23 @@ def main():
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--entries", default=ENTRIES)
     parser.add_argument("--seeds", type=int, default=3)
-    args = parser.parse_args()
+    args, flags = parser.parse_known_args(argv)
+    if unknown := [flag for flag in flags if not flag.startswith("--config")]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    args.train_flags = flags
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Runs every entry, prints the standings and plots them in `race.png`."""
+    args = parse(argv)
     course = Course(args.data, args.structures.split(","), args.out.resolve())
-    entries = [[*entry.split(":"), args.seeds][:3] for entry in args.entries.split(",")]
-    results = [
-        run_entry(course, name, int(steps), seed, args.peer_python)
-        for seed in range(args.seeds)
-        for name, steps, seeds in entries
-        if seed < int(seeds)
-    ]
+    results = []
+    for seed in range(args.seeds):
+        for entry in args.entries.split(","):
+            name, steps, *own_seeds = entry.split(":")
+            if not own_seeds or seed < int(own_seeds[0]):
+                results.append(run_entry(course, name, int(steps), seed, args))
     print(standings.table(results))
     standings.plot(results, args.out / "race.png")
 

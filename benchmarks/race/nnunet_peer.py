@@ -1,4 +1,4 @@
-"""nnU-Net's own 2D configuration, stopped after a few steps. It takes `torch_peer.py`'s arguments.
+"""Runs nnU-Net's own 2D configuration for a few steps. It takes `torch_peer.py`'s arguments.
 
 Its schedule is 250,000 steps, which on two cores would take weeks.
 """
@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,8 @@ from PIL import Image
 NAME = "Dataset001_Race"
 
 
-def convert(course, raw):
+def convert(course: dict[str, Any], raw: Path) -> None:
+    """Writes the training films in nnU-Net's layout."""
     for folder in ("imagesTr", "labelsTr"):
         (raw / folder).mkdir(parents=True)
     for index, film in enumerate(course["train"]):
@@ -34,7 +36,8 @@ def convert(course, raw):
     (raw / "dataset.json").write_text(json.dumps(about))
 
 
-def train(steps, device):
+def train(steps: int, device: torch.device) -> str:
+    """Plans, preprocesses and trains, and returns the model's folder."""
     from nnunetv2.experiment_planning import plan_and_preprocess_api as planning
     from nnunetv2.run.run_training import get_trainer_from_args
 
@@ -48,7 +51,8 @@ def train(steps, device):
     return trainer.output_folder_base
 
 
-def predict(model, course, out, device):
+def predict(model: str, course: dict[str, Any], out: Path, device: torch.device) -> None:
+    """Writes the masks of the films to be scored into `out/masks`."""
     from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 
     predictor = nnUNetPredictor(use_mirroring=False, device=device, allow_tqdm=False)
@@ -62,7 +66,8 @@ def predict(model, course, out, device):
             Image.fromarray(labels == label).save(path, compress_level=1)
 
 
-def main():
+def main() -> None:
+    """Trains nnU-Net, and predicts the films to be scored."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("course", type=Path)
     parser.add_argument("out", type=Path)

@@ -1,16 +1,18 @@
-"""Who reached MONAI's Dice first, as a table and a plot."""
+"""Shows who reached MONAI's Dice first, as a table and a plot."""
 
 import itertools
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
+import jcxr
 from benchmarks.race.course import DISTURBANCES
-from jcxr.config import load
 
 TARGET = ("monai", 1600)
-OURS = ("quick", load("compact", "quick").train.steps)
+OURS = ("quick", jcxr.get_config("compact:quick").train.steps)
 STYLES = {
     "quick": ("jcxr compact:quick", "#d55e00", "o"),
     "compact": ("jcxr compact", "#d55e00", "*"),
@@ -19,32 +21,42 @@ STYLES = {
     "nnunet": ("nnU-Net 2D", "#cc79a7", "D"),
 }
 
+# One run's `name`, `steps`, `seconds` and `dice`.
+Result = dict[str, Any]
+
 
 class Entry(NamedTuple):
-    """Means over seeds."""
+    """Holds one contender's `runs` of one length, with their means over the seeds."""
 
     name: str
     steps: int
     seconds: float
     dice: dict[str, float]
-    runs: list[dict]
+    runs: list[Result]
 
 
-def entries(results):
+def entries(results: Sequence[Result]) -> dict[tuple[str, int], Entry]:
+    """Groups the results by contender and steps, in order of name and then of time."""
     found = {}
     for key in dict.fromkeys((run["name"], run["steps"]) for run in results):
         runs = [run for run in results if (run["name"], run["steps"]) == key]
-        dice = {k: np.mean([run["dice"][k] for run in runs]) for k in runs[0]["dice"]}
-        found[key] = Entry(*key, np.mean([run["seconds"] for run in runs]), dice, runs)
+        dice = {k: float(np.mean([run["dice"][k] for run in runs])) for k in runs[0]["dice"]}
+        seconds = float(np.mean([run["seconds"] for run in runs]))
+        found[key] = Entry(*key, seconds, dice, runs)
     return dict(sorted(found.items(), key=lambda item: (item[0][0], item[1].seconds)))
 
 
-def columns(results):
+def columns(results: Sequence[Result]) -> list[str]:
+    """Returns the keys of the Dice of the undisturbed films."""
     return [key for key in results[0]["dice"] if ":" not in key]
 
 
-def arrival(ladder, target):
-    """Seconds to reach all of `target`, interpolated in log time; None if no entry does."""
+def arrival(ladder: Sequence[Entry], target: Mapping[str, float]) -> float | None:
+    """Returns the seconds to reach all of `target`, interpolated in log time, or None.
+
+    Args:
+        ladder: one contender's entries, from the quickest.
+    """
     margins = [min(entry.dice[key] - dice for key, dice in target.items()) for entry in ladder]
     if margins[0] >= 0:
         return ladder[0].seconds
@@ -54,7 +66,8 @@ def arrival(ladder, target):
     return None
 
 
-def table(results):
+def table(results: Sequence[Result]) -> str:
+    """Returns a line for each entry, and then how soon each contender reached the target."""
     found, keys = entries(results), columns(results)
     lines = [" | ".join(["entry", "seeds", "seconds", *keys, *DISTURBANCES])]
     for entry in found.values():
@@ -84,7 +97,8 @@ def table(results):
     return "\n".join(lines)
 
 
-def plot(results, path):
+def plot(results: Sequence[Result], path: Path) -> None:
+    """Saves a plot of Dice against time, with a panel for each data set and structure."""
     found, keys = entries(results), columns(results)
     figure = Figure(figsize=(4.6 * len(keys), 3.9), layout="constrained")
     for axes, key in zip(figure.subplots(1, len(keys), squeeze=False)[0], keys, strict=True):
@@ -97,7 +111,7 @@ def plot(results, path):
                 *points.T, color=colour, marker=marker, markersize=7, label=label, clip_on=False
             )
             seeds = [(run["seconds"], run["dice"][key]) for entry in ladder for run in entry.runs]
-            axes.scatter(*np.transpose(seeds), 9, colour, alpha=0.4, linewidths=0)
+            axes.scatter(*np.transpose(seeds), s=9, c=colour, alpha=0.4, linewidths=0)
             for entry in (entry for entry in ladder if entry.dice[key] < floor):
                 axes.annotate(
                     f"↓ {entry.dice[key]:.3f}",

@@ -1,4 +1,4 @@
-"""The PyTorch peers of the race: MONAI's U-Net, and smp's on an ImageNet ResNet-18.
+"""Runs the PyTorch peers of the race: MONAI's U-Net, and smp's on an ImageNet ResNet-18.
 
     python torch_peer.py monai COURSE.json OUT --steps 1600 --seed 0
 
@@ -11,6 +11,7 @@ import json
 import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +23,8 @@ RATES = {"monai": 0.004, "smp": 0.001}  # The best on the validation films.
 DEGREES, SHIFT, ZOOM = 10, 0.08, 0.15
 
 
-def make_network(name, outputs):
+def make_network(name: str, outputs: int) -> torch.nn.Module:
+    """Returns the U-Net of the peer "monai" or "smp"."""
     if name == "monai":
         from monai.networks.nets import UNet
 
@@ -32,15 +34,16 @@ def make_network(name, outputs):
     return smp.Unet("tu-resnet18.a1_in1k", encoder_weights=True, in_channels=1, classes=outputs)
 
 
-def read(path):
+def read(path: str) -> np.ndarray:
+    """Reads a film or a mask as float32 (SIZE, SIZE), from 0 to 1."""
     small = Image.open(path).convert("L").resize((SIZE, SIZE), Image.Resampling.BILINEAR)
     return np.asarray(small, np.float32) / 255
 
 
-def read_films(films, structures):
-    """(N, 1 + structures, SIZE, SIZE): each film from 0 to 1, then its soft masks."""
+def read_films(films: list[dict[str, Any]], structures: list[str]) -> torch.Tensor:
+    """Returns (N, 1 + structures, SIZE, SIZE): each film from 0 to 1, then its soft masks."""
 
-    def planes(film):
+    def planes(film: dict[str, Any]) -> np.ndarray:
         image = read(film["image"])
         masks = [read(film["masks"][name]) for name in structures]
         return np.stack([(image - image.min()) / np.ptp(image), *masks])
@@ -49,7 +52,8 @@ def read_films(films, structures):
         return torch.from_numpy(np.stack(list(pool.map(planes, films))))
 
 
-def random_affine(batch):
+def random_affine(batch: torch.Tensor) -> torch.Tensor:
+    """Rotates, zooms and shifts each film of a batch at random, with its masks."""
     angle, zoom, x, y = 2 * torch.rand(4, len(batch), device=batch.device) - 1
     angle, zoom = angle * math.radians(DEGREES), (zoom * ZOOM).exp()
     cos, sin = zoom * angle.cos(), zoom * angle.sin()
@@ -58,17 +62,20 @@ def random_affine(batch):
     return functional.grid_sample(batch, grid, align_corners=False)
 
 
-def logits(network, images):
+def logits(network: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
+    """Runs the network on images from 0 to 1, which are centred first."""
     return network((images - 0.5).mul(4).contiguous(memory_format=torch.channels_last))
 
 
-def dice_and_cross_entropy(outputs, targets):
+def dice_and_cross_entropy(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """Returns the sum of the Dice loss and the binary cross-entropy of logits."""
     p = outputs.sigmoid()
     dice = (2 * (p * targets).sum((2, 3)) + 1e-5) / ((p + targets).sum((2, 3)) + 1e-5)
     return functional.binary_cross_entropy_with_logits(outputs, targets) + 1 - dice.mean()
 
 
-def train(network, films, steps, rate):
+def train(network: torch.nn.Module, films: torch.Tensor, steps: int, rate: float) -> None:
+    """Trains with AdamW, on one cycle of the learning rate that peaks at `rate`."""
     adamw = torch.optim.AdamW(network.parameters(), rate, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(adamw, rate, total_steps=steps)
     epochs = [torch.randperm(len(films)) for _ in range(math.ceil(steps * BATCH / len(films)))]
@@ -81,7 +88,14 @@ def train(network, films, steps, rate):
 
 
 @torch.inference_mode()
-def predict(network, films, structures, out, device):
+def predict(
+    network: torch.nn.Module,
+    films: list[dict[str, Any]],
+    structures: list[str],
+    out: Path,
+    device: str,
+) -> None:
+    """Writes each film's masks into `out/masks`, at the film's own size."""
     network.eval()
     batches = read_films(films, []).to(device).split(BATCH)
     outputs = (one for batch in batches for one in logits(network, batch).sigmoid())
@@ -94,7 +108,8 @@ def predict(network, films, structures, out, device):
             Image.fromarray(mask).save(path, compress_level=1)
 
 
-def main():
+def main() -> None:
+    """Trains or loads the network, and predicts the films to be scored."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=RATES)
     parser.add_argument("course", type=Path)

@@ -1,33 +1,42 @@
-"""PyTorch's side: the same network, loss and optimiser, channels last."""
+"""Runs PyTorch's side: the same network, loss and optimiser, channels last."""
+
+import argparse
 
 import torch
 from torch import nn
 from torch.nn import functional
-from worker import options, product_side, resident_bytes, serve
+
+from benchmarks.step.worker import Workload, options, product_side, resident_bytes, serve
 
 
-def conv(before, after):
+def conv(before: int, after: int) -> nn.Module:
+    """Returns a 3x3 convolution from `before` channels to `after`."""
     return nn.Conv2d(before, after, 3, padding=1)
 
 
-def activation(width):
+def activation(width: int) -> nn.Module:
+    """Returns batch norm followed by a ReLU."""
     return nn.Sequential(nn.BatchNorm2d(width), nn.ReLU(inplace=True))
 
 
 class Encoder(nn.Module):
-    def __init__(self, before, width):
+    """Maps features to those of one residual encoder block, and to its first layer's."""
+
+    def __init__(self, before: int, width: int) -> None:
         super().__init__()
         self.a, self.b = conv(before, width), conv(width, width)
         self.after_a, self.after_sum = activation(width), activation(width)
 
-    def forward(self, x):
+    def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         first = self.a(x)
         edges = self.after_a(first)
         return self.after_sum(self.b(edges).add_(first)), edges
 
 
 class Decoder(nn.Module):
-    def __init__(self, before, width):
+    """Maps unpooled features and a skip connection to those of one residual decoder block."""
+
+    def __init__(self, before: int, width: int) -> None:
         super().__init__()
         self.a, self.b, self.after_a = conv(before, before), conv(before, width), activation(before)
         self.inner = self.after_sum = nn.Identity()
@@ -35,51 +44,55 @@ class Decoder(nn.Module):
             self.inner = nn.Sequential(nn.Conv2d(before, width, 1), nn.BatchNorm2d(width))
             self.after_sum = activation(width)
 
-    def forward(self, x, outer):
+    def forward(self, x: torch.Tensor, outer: torch.Tensor) -> torch.Tensor:
         first = self.a(x)
         return self.after_sum(self.b(self.after_a(first)).add_(self.inner(first)).add_(outer))
 
 
 class XRayNet(nn.Module):
-    def __init__(self, width, outputs):
+    """Maps images (N, 3, H, W) to rectified logits (N, outputs, H, W)."""
+
+    def __init__(self, width: int, outputs: int) -> None:
         super().__init__()
         widths = [width << level for level in range(4)]
         self.encoders = nn.ModuleList(map(Encoder, [3, *widths], widths))
         self.decoders = nn.ModuleList(map(Decoder, widths, [width, *widths]))
         self.head = nn.Sequential(conv(width, outputs), activation(outputs))
 
-    def forward(self, x):
-        skips = []
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        skips: list[tuple[torch.Tensor, torch.Tensor, torch.Size]] = []
         for encoder in self.encoders:
             y, edges = encoder(x)
             outer = x if skips else edges
-            x, places = functional.max_pool2d(y, 2, return_indices=True)
-            skips.append((outer, places, y.shape[2:]))
+            x, indices = functional.max_pool2d(y, 2, return_indices=True)
+            skips.append((outer, indices, y.shape[2:]))
         for decoder in reversed(self.decoders):
-            outer, places, size = skips.pop()
-            x = decoder(functional.max_unpool2d(x, places, 2, output_size=size), outer)
+            outer, indices, size = skips.pop()
+            x = decoder(functional.max_unpool2d(x, indices, 2, output_size=size), outer)
         return self.head(x)
 
 
-def product(args):
+def product(args: argparse.Namespace) -> Workload:
+    """Builds a large matrix product."""
     side = product_side(args)
     x = torch.randn(side, side, dtype=torch.bfloat16 if args.gpu else torch.float32)
     return lambda: x @ x, {"flops": 2 * side**3}
 
 
-def training(args):
+def training(args: argparse.Namespace) -> Workload:
+    """Builds the training step, on one random batch."""
     network = XRayNet(args.width, 4).to(memory_format=torch.channels_last)
     adam = torch.optim.Adam(network.parameters(), 3e-4, eps=1e-6, fused=True)
     images = torch.rand(args.batch, 3, args.size, args.size).to(memory_format=torch.channels_last)
     labels, weights = torch.randint(4, (args.batch, args.size, args.size)), torch.rand(4)
 
-    def loss():
+    def loss() -> torch.Tensor:
         with torch.autocast("cuda", torch.bfloat16, enabled=args.gpu):
             return functional.cross_entropy(network(images), labels, weights)
 
     forward = torch.compile(loss) if args.compile else loss
 
-    def step():
+    def step() -> None:
         adam.zero_grad()
         forward().backward()
         nn.utils.clip_grad_norm_(network.parameters(), 6, foreach=True)
@@ -88,7 +101,8 @@ def training(args):
     return step, {"parameters": sum(x.numel() for x in network.parameters())}
 
 
-def main():
+def main() -> None:
+    """Answers the benchmark's requests until standard input ends."""
     args = options()
     if args.gpu:
         torch.set_default_device("cuda")
@@ -96,7 +110,7 @@ def main():
     step, facts = (product if args.product else training)(args)
     torch.set_default_device(None)
 
-    def take_steps(count):
+    def take_steps(count: int) -> None:
         for _ in range(count):
             step()
         if args.gpu:

@@ -1,0 +1,1 @@
+"""Times single convolutions and whole networks beside PyTorch."""

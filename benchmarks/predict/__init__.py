@@ -1,0 +1,1 @@
+"""Times prediction from files to masks beside TorchXRayVision."""

@@ -1,0 +1,1 @@
+"""Times training to an accurate model beside MONAI, smp and nnU-Net."""

@@ -1,0 +1,1 @@
+"""Times X-RayNet's training step beside PyTorch."""
