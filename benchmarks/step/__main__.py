@@ -59,7 +59,8 @@ def contenders(args: argparse.Namespace) -> dict[str, Side]:
         return {
             "jcxr": Side([*ours, "--gpu"], {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
             "PyTorch": Side([*theirs, "--gpu"], {}),
-            "PyTorch, compiled": Side([*theirs, "--gpu", "--compile"], {}),
+            "PyTorch, compiled": Side([*theirs, "--gpu", "--compile=default"], {}),
+            "PyTorch, CUDA graphs": Side([*theirs, "--gpu", "--compile=reduce-overhead"], {}),
         }
     sides = {
         "jcxr": Side(ours, HUGE_PAGES | {"JAX_PLATFORMS": "cpu"}),
@@ -67,7 +68,7 @@ def contenders(args: argparse.Namespace) -> dict[str, Side]:
         "PyTorch, memory kept": Side(theirs, KEEP_MEMORY),
     }
     if args.compiled:
-        sides["PyTorch, compiled"] = Side([*theirs, "--compile"], KEEP_MEMORY)
+        sides["PyTorch, compiled"] = Side([*theirs, "--compile=default"], KEEP_MEMORY)
     return sides
 
 
@@ -76,8 +77,10 @@ def take_turns(
 ) -> dict[str, list[Reply]]:
     """Starts the contenders together, and returns the reply of each to each round's turn."""
     processes = {name: side.start(*flags) for name, side in sides.items()}
-    for process in processes.values():
-        ask(process, 1)  # The first step compiles.
+    for name, process in processes.items():
+        seconds = ask(process, 1)["seconds"]
+        print(f"{name} took {seconds:.0f} s to compile and take a step.", file=sys.stderr)
+        ask(process, 2)  # CUDA graphs are recorded now.
     estimates = {name: ask(process, 1)["seconds"] for name, process in processes.items()}
     replies: dict[str, list[Reply]] = {name: [] for name in processes}
     for _ in range(args.rounds):

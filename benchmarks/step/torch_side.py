@@ -80,21 +80,25 @@ def product(args: argparse.Namespace) -> Workload:
 
 
 def training(args: argparse.Namespace) -> Workload:
-    """Builds the training step, on one random batch."""
+    """Builds the training step, which copies one random batch from the host as jcxr's does."""
     network = XRayNet(args.width, 4).to(memory_format=torch.channels_last)
     adam = torch.optim.Adam(network.parameters(), 3e-4, eps=1e-6, fused=True)
-    images = torch.rand(args.batch, 3, args.size, args.size).to(memory_format=torch.channels_last)
-    labels, weights = torch.randint(4, (args.batch, args.size, args.size)), torch.rand(4)
+    weights = torch.rand(4)
+    shape = args.batch, args.size, args.size
+    films = torch.rand(shape, device="cpu", pin_memory=args.gpu)
+    classes = torch.randint(4, shape, dtype=torch.uint8, device="cpu", pin_memory=args.gpu)
 
-    def loss() -> torch.Tensor:
+    def loss(films: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
+        images = films[:, None].expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
         with torch.autocast("cuda", torch.bfloat16, enabled=args.gpu):
-            return functional.cross_entropy(network(images), labels, weights)
+            return functional.cross_entropy(network(images), classes.long(), weights)
 
-    forward = torch.compile(loss) if args.compile else loss
+    forward = torch.compile(loss, mode=args.compile) if args.compile else loss
 
     def step() -> None:
+        batch = [x.to(weights.device, non_blocking=True) for x in (films, classes)]
         adam.zero_grad()
-        forward().backward()
+        forward(*batch).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 6, foreach=True)
         adam.step()
 

@@ -16,8 +16,9 @@ def options(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser()
     for name in ("--width", "--size", "--batch"):
         parser.add_argument(name, type=int)
-    for name in ("--gpu", "--compile", "--product"):
+    for name in ("--gpu", "--product"):
         parser.add_argument(name, action="store_true")
+    parser.add_argument("--compile", metavar="MODE", help="that of torch.compile")
     return parser.parse_args(argv)
 
 

@@ -74,11 +74,14 @@ def _select(x: jax.Array, indices: jax.Array, size: tuple[int, ...]) -> jax.Arra
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _unpool(x: jax.Array, indices: jax.Array, size: tuple[int, ...]) -> jax.Array:
+    # An odd side is padded first and cropped last. XLA would merge a final padding into the next
+    # convolution, whose weight gradient then no longer fits cuDNN's kernel for it.
+    odd_edges = ((0, 0), (0, size[0] % 2), (0, size[1] % 2), (0, 0))
+    x, indices = jnp.pad(x, odd_edges), jnp.pad(indices, odd_edges)
     n, h, w, c = x.shape
     corner = jnp.arange(4, dtype=indices.dtype).reshape(2, 1, 2, 1)
     windows = jnp.where(indices[:, :, None, :, None] == corner, x[:, :, None, :, None], 0)
-    odd_edges = ((0, 0), (0, size[0] % 2), (0, size[1] % 2), (0, 0))
-    return jnp.pad(windows.reshape(n, 2 * h, 2 * w, c), odd_edges)
+    return windows.reshape(n, 2 * h, 2 * w, c)[:, : size[0], : size[1]]
 
 
 _select.defvjp(
