@@ -20,11 +20,11 @@ tar -czf "$scratch/jcxr.tar.gz" -C "$(dirname "$0")/.." --exclude=__pycache__ \
 tpu_vm() { gcloud compute tpus tpu-vm "$@" --zone="$zone" --worker=all; }
 
 tpu_vm scp "$scratch/jcxr.tar.gz" "$name:jcxr.tar.gz"
-# The VM's own Python may be older than 3.11, so uv fetches one. uv gets a folder of its own, since
+# The VM's own Python may be older than 3.14, so uv fetches one. uv gets a folder of its own, since
 # Ubuntu 24.04 refuses `pip install --user`, and its venv module needs a further package.
 tpu_vm ssh "$name" --command='set -e
   rm -rf jcxr-source && mkdir jcxr-source && tar -xzf jcxr.tar.gz -C jcxr-source
   python3 -m pip install --quiet --upgrade --target jcxr-uv uv
-  jcxr-uv/bin/uv venv --quiet --allow-existing --python 3.12 jcxr-venv
+  jcxr-uv/bin/uv venv --quiet --clear --python 3.14 jcxr-venv
   jcxr-uv/bin/uv pip install --quiet --python jcxr-venv --reinstall-package jcxr "./jcxr-source[tpu]"'
 tpu_vm ssh "$name" --command="JCXR_COORDINATOR=tpu jcxr-venv/bin/jcxr train $(printf '%q ' "$@")"

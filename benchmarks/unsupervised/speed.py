@@ -7,7 +7,7 @@ import argparse
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +19,8 @@ from jcxr.imaging.geometry import resize
 from jcxr.inference.pipeline import Pipeline
 from jcxr.model_files.locations import UNSUPERVISED
 
-T = TypeVar("T")
 
-
-def timed(function: Callable[[Any], T], argument: object) -> tuple[T, float]:
+def timed[T](function: Callable[[Any], T], argument: object) -> tuple[T, float]:
     """Returns the result of one call, and its milliseconds."""
     start = time.perf_counter()
     return function(argument), 1000 * (time.perf_counter() - start)

@@ -78,7 +78,7 @@ class Cache:
     def _read(self, case: Case) -> tuple[Fingerprint, Example]:
         packed = safetensors.numpy.load(self._path(case).read_bytes())
         fields = {name: imagecodecs.zlibng_decode(x.tobytes()) for name, x in packed.items()}
-        film_digest, masks_digest, names = json.loads(fields["about"])
+        film_digest, masks_digest, names = json.loads(bytes(fields["about"]))
         thumbnail = np.frombuffer(fields["thumbnail"], np.float16)
         pixels = np.frombuffer(fields["image"], np.float16).astype(np.float32)
         image = pixels.reshape(math.isqrt(len(pixels)), -1)

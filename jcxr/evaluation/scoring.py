@@ -4,15 +4,13 @@ import collections
 import dataclasses
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from jcxr.data.case import Case
 from jcxr.evaluation import boundary, ctr, lesions, overlap, statistics
 from jcxr.imaging.structures import Masks, sort_structures
-
-T = TypeVar("T")
 
 METRICS = (*overlap.METRICS, *boundary.METRICS)
 DEFAULT_TOLERANCE = 2.0  # For surface Dice, in the unit of the distances.
@@ -127,7 +125,7 @@ def group_of(case: Case, column: str) -> str:
     return case.columns.get(column, case.dataset if column == "dataset" else "")
 
 
-def grouped(items: Sequence[T], keys: Sequence[str]) -> dict[str, list[T]]:
+def grouped[T](items: Sequence[T], keys: Sequence[str]) -> dict[str, list[T]]:
     """Groups `items` by their `keys`, one for each item, in the keys' sorted order."""
     groups = collections.defaultdict(list)
     for item, key in zip(items, keys, strict=True):

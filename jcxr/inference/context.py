@@ -2,11 +2,9 @@
 
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from jcxr.io.film import Film
-
-T = TypeVar("T")
 
 
 class FilmContext:
@@ -24,7 +22,7 @@ class FilmContext:
         self.first_attempt = first_attempt
         self._cache: dict[tuple[Any, ...], Any] = {}
 
-    def cached(self, function: Callable[..., T], *args: Any) -> T:
+    def cached[T](self, function: Callable[..., T], *args: Any) -> T:
         """Returns `function(self, *args)`, which is computed only the first time."""
         key = (function, *args)
         if key not in self._cache:

@@ -98,8 +98,8 @@ def read_greys(path: str) -> np.ndarray:
 
 def _encode_png(greys: np.ndarray, row_filter: int) -> bytes:
     """Encodes with one given filter. Pillow takes twice as long, trying some that gain nothing."""
-    options = {"filter": row_filter, "strategy": imagecodecs.PNG.STRATEGY.RLE}
-    return bytes(imagecodecs.png_encode(greys, 1, **options))
+    strategy = imagecodecs.PNG.STRATEGY.RLE
+    return bytes(imagecodecs.png_encode(greys, 1, filter=row_filter, strategy=strategy))
 
 
 def _has_black_background(strength: np.ndarray, highest: float, *, is_grey: bool) -> bool:

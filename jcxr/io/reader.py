@@ -8,7 +8,7 @@ import os
 import stat
 import sys
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 import numpy as np
 from PIL import Image
@@ -28,18 +28,18 @@ class SupportsArray(Protocol):
     def __array__(self) -> np.ndarray: ...
 
 
-FilmSource: TypeAlias = Union[
-    str,
-    os.PathLike[str],
-    bytes,
-    bytearray,
-    memoryview,
-    BinaryIO,
-    SupportsArray,
-    Image.Image,
-    "pydicom.Dataset",
-    Film,
-]
+type FilmSource = (
+    str
+    | os.PathLike[str]
+    | bytes
+    | bytearray
+    | memoryview
+    | BinaryIO
+    | SupportsArray
+    | Image.Image
+    | pydicom.Dataset
+    | Film
+)
 
 _DICOM_PREAMBLE_BYTES = 128
 _DICOM_MAGIC = b"DICM"

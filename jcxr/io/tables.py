@@ -142,19 +142,14 @@ def round_trip_cell(value: object) -> str:
 
 def format_table(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     """Formats `rows` as CSV text, with a header."""
-    lines = [_format_line(columns)]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(as_cell, columns))
     for row in rows:
-        lines.append(_format_line(row.get(column) for column in columns))
-    return "".join(lines)
+        writer.writerow(as_cell(row.get(column)) for column in columns)
+    return text.getvalue()
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Writes `rows` atomically as a CSV file, with a header."""
     write_text(path, format_table(columns, rows))
-
-
-def _format_line(values: Iterable[object]) -> str:
-    line = io.StringIO()
-    # Python 3.11 quotes a carriage return only if it is part of the line's ending.
-    csv.writer(line, lineterminator="\r\n").writerow(map(as_cell, values))
-    return line.getvalue().removesuffix("\r\n") + "\n"

@@ -6,7 +6,7 @@ import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from jcxr.errors import InputError
 from jcxr.inference.context import FilmContext
@@ -18,14 +18,12 @@ from jcxr.models import catalogue
 from jcxr.runtime import forks
 from jcxr.runtime.parallel import map_in_order
 
-Result = TypeVar("Result")
-
 # A process pool sends a model again with every task. It is compiled only the first time.
 _MAX_UNPICKLED = 4
 _unpickled: dict[uuid.UUID, "Model[Any]"] = {}
 
 
-class Model(Generic[Result]):
+class Model[Result]:
     """Predicts from films. Get one from `jcxr.load`, or as the `model` of a run.
 
     It is compiled on first use, and may be called from several threads. It can be pickled, and

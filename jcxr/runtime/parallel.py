@@ -5,13 +5,9 @@ import contextlib
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from jcxr.runtime import cluster
 from jcxr.runtime.progress import Workload, track
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _MAX_THREADS = 16
 
@@ -28,7 +24,7 @@ def threads() -> int:
     return min(cores(), _MAX_THREADS)
 
 
-def in_background(function: Callable[[], R]) -> Future[R]:
+def in_background[R](function: Callable[[], R]) -> Future[R]:
     """Starts `function` on a thread of its own, and returns without waiting for it."""
     pool = ThreadPoolExecutor(1)
     future = pool.submit(function)
@@ -36,7 +32,7 @@ def in_background(function: Callable[[], R]) -> Future[R]:
     return future
 
 
-def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+def map_in_order[T, R](function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
     """Maps `function` over `items` on threads, never more than a few results ahead of the caller.
 
     An error from `function`, or from iterating `items`, is raised in its turn.
@@ -64,7 +60,7 @@ def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Generator[R,
         pool.shutdown(cancel_futures=True)
 
 
-def map_films(function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
+def map_films[T, R](function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
     """Maps as `map_in_order` does, and reports its progress under `label`."""
     with (
         track(Workload(label, "film", len(items), brief=True)) as advance,
@@ -75,7 +71,7 @@ def map_films(function: Callable[[T], R], items: Sequence[T], label: str) -> Ite
             advance()
 
 
-def share_films(function: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
+def share_films[T, R](function: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
     """Maps as `map_films` does, split among the processes. Each of them gets all the results."""
     own = list(map_films(function, cluster.shard(items), label))
     return cluster.interleave(cluster.gather(own))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jcxr.ops import platforms
 from jcxr.runtime import cluster, parallel
 from jcxr.runtime.cpu_devices import split_cpu
-
-T = TypeVar("T")
 
 AXIS = "batch"
 PRECISIONS = ("auto", "float32", "bfloat16")
@@ -95,7 +93,7 @@ class DataParallel:
         """Maps `function` over the devices, on each of which it must give the same result."""
         return jax.pmap(function, AXIS, out_axes=None, devices=self.devices, **options)
 
-    def shard(self, batch: T, microbatches: int) -> T:
+    def shard[T](self, batch: T, microbatches: int) -> T:
         """Pads this process's rows with copies, and splits them among its devices, on the host.
 
         Args:
@@ -115,14 +113,14 @@ class DataParallel:
 
         return jax.tree.map(split, batch)
 
-    def to_global(self, shards: T) -> T:
+    def to_global[T](self, shards: T) -> T:
         """Joins each process's result of `shard` into the global arrays of a compiled program."""
         if cluster.count() == 1:
             return shards
         sharding = NamedSharding(self._mesh, PartitionSpec(None, AXIS))
         return jax.make_array_from_process_local_data(sharding, shards)
 
-    def replicate(self, tree: T, *, locally: bool = False) -> T:
+    def replicate[T](self, tree: T, *, locally: bool = False) -> T:
         """Copies `tree` to every device, as a step returns it, or with `locally` to our own."""
         mesh = self._mesh.local_mesh if locally else self._mesh
         sharding = NamedSharding(mesh, PartitionSpec())

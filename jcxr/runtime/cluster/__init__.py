@@ -7,14 +7,13 @@ Every function here also works in a process on its own, where it needs no JAX.
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jcxr.errors import InputError
 
 if TYPE_CHECKING:
     from jcxr.runtime.cluster.process_group import ProcessGroup
 
-T = TypeVar("T")
 
 _ANNOUNCE_SECONDS = 5
 _group: "ProcessGroup | None" = None
@@ -65,12 +64,12 @@ def is_first() -> bool:
     return not _group or _group.index == 0
 
 
-def shard(items: Sequence[T]) -> Sequence[T]:
+def shard[T](items: Sequence[T]) -> Sequence[T]:
     """Returns this process's shard of `items`: every n-th one, with n processes."""
     return items[_group.index :: _group.count] if _group else items
 
 
-def interleave(shards: Sequence[Sequence[T]]) -> list[T]:
+def interleave[T](shards: Sequence[Sequence[T]]) -> list[T]:
     """Merges the shards of all processes, as `shard` made them, back into their first order."""
     merged = []
     for index in range(sum(map(len, shards))):
@@ -79,7 +78,7 @@ def interleave(shards: Sequence[Sequence[T]]) -> list[T]:
     return merged
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Returns every process's `value` in the order of their indices, once all have given one.
 
     `gather(None)` is a barrier. See `messages.encode` for what a value may hold.
@@ -97,7 +96,7 @@ def gather(value: T) -> list[T]:
     return values
 
 
-def on_first(function: Callable[..., T], *args: Any) -> T:
+def on_first[T](function: Callable[..., T], *args: Any) -> T:
     """Calls `function` in the first process alone, and returns its result in all of them."""
     result: Any = function(*args) if is_first() else None
     return gather(result)[0]

@@ -9,7 +9,7 @@ import dataclasses
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from jcxr.data.case import Case
 from jcxr.errors import InputError, suggest
@@ -22,8 +22,6 @@ from jcxr.reporting.report import TrainingRecord
 from jcxr.runtime import cluster
 from jcxr.runtime.parallel import map_films
 
-Full = TypeVar("Full")
-Kept = TypeVar("Kept")
 Row = dict[str, Any]
 
 REPORT = "report.html"
@@ -91,7 +89,7 @@ def check_columns(cases: Sequence[Case], by: Sequence[str]) -> None:
             raise InputError(f"cases.csv has no column {column}. {suggest(column, columns)}")
 
 
-def score_each(
+def score_each[Full, Kept](
     cases: Sequence[Case], score: Callable[[Case], Full], keep: Callable[[Full], Kept]
 ) -> tuple[list[Kept], list[str]]:
     """Scores the cases on all cores of all processes. Every process gets all the results.
