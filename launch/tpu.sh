@@ -25,6 +25,6 @@ tpu_vm scp "$scratch/jcxr.tar.gz" "$name:jcxr.tar.gz"
 tpu_vm ssh "$name" --command='set -e
   rm -rf jcxr-source && mkdir jcxr-source && tar -xzf jcxr.tar.gz -C jcxr-source
   python3 -m pip install --quiet --upgrade --target jcxr-uv uv
-  jcxr-uv/bin/uv venv --quiet --clear --python 3.14 jcxr-venv
+  jcxr-uv/bin/uv venv --quiet --allow-existing --python 3.14 jcxr-venv
   jcxr-uv/bin/uv pip install --quiet --python jcxr-venv --reinstall-package jcxr "./jcxr-source[tpu]"'
 tpu_vm ssh "$name" --command="JCXR_COORDINATOR=tpu jcxr-venv/bin/jcxr train $(printf '%q ' "$@")"
