@@ -42,6 +42,7 @@ def defaults() -> ConfigDict:
             "optimiser": {
                 "name": "adam",
                 "learning_rate": 0.003,
+                "encoder_factor": 1.0,
                 "schedule": "warmup_cosine",
                 "epsilon": 1e-6,
                 "weight_decay": 0.05,

@@ -1,6 +1,7 @@
 """Defines the network that joins any encoder to any decoder."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -8,7 +9,7 @@ import jax
 
 from jcxr.errors import suggest
 from jcxr.models.decoders import DECODERS
-from jcxr.models.encoders import ENCODERS
+from jcxr.models.encoders import DINOV2, ENCODERS
 from jcxr.models.encoders.base import Encoder, Pyramid
 from jcxr.models.layers import Layers
 from jcxr.ops.layout import pad_to_multiple
@@ -23,6 +24,7 @@ class EncoderDecoder(nn.Module):
         decoder: a name in `DECODERS`.
         width: scales the channels of the decoder, and of an encoder that is not one of ImageNet's.
         finest: the stride of the decoder's last level, from which the logits are upsampled.
+        backbone, frozen: the options of the encoder `Dinov2`, which the others ignore.
     """
 
     outputs: int
@@ -31,12 +33,16 @@ class EncoderDecoder(nn.Module):
     decoder: str = "unet"
     width: int = 16
     finest: int = 1
+    backbone: Mapping[str, Any] | None = None
+    frozen: bool = False
 
     @nn.compact
     def __call__(self, films: jax.Array) -> jax.Array:
         """Pads, encodes and decodes the films, and enlarges the logits to their size."""
         make_decoder = choose("decoder", self.decoder, DECODERS)
         make_encoder = choose("encoder", self.encoder, ENCODERS)
+        if self.encoder == DINOV2:
+            make_encoder = partial(make_encoder, backbone=self.backbone, frozen=self.frozen)
         decoder = make_decoder(self.layers, self.width, self.finest, name="decoder")
         encoder = make_encoder(self.layers, self.width, decoder.output_stride, name="encoder")
 

@@ -1,13 +1,18 @@
 """Makes the choices that depend on the platform: devices, precision and compiler options."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 _SMALL_STEP_PIXELS = 2**16
+_CPU_INFO = Path("/proc/cpuinfo")
+_BFLOAT16_FLAGS = frozenset({"avx512_bf16", "amx_bf16"})
+_FIRST_BFLOAT16_GPU = 8.0  # The compute capability of NVIDIA's Ampere.
 
 
 def default_platform() -> str:
@@ -42,6 +47,37 @@ def compute_dtype(precision: str, device: jax.Device) -> Any:
     if precision != "auto":
         return jnp.dtype(precision)
     return jnp.float32 if device.platform == "cpu" else jnp.bfloat16
+
+
+def product_dtype(dtype: Any, *, train: bool) -> Any:
+    """Returns the dtype to which the operands of a transformer's matrix products are rounded.
+
+    Float32 is narrowed to bfloat16 on a CPU that has instructions for it, and for prediction on
+    such a GPU. It never is under `jax.default_matmul_precision("highest")`.
+
+    Args:
+        dtype: that of the network's activations.
+        train: whether it is for a training step. On an accelerator, that is in float32 only if the
+            user asked for it.
+    """
+    if dtype != jnp.float32 or jax.default_matmul_precision.value in ("highest", "float32"):
+        return dtype
+    if default_platform() == "cpu":
+        is_faster = _cpu_has_bfloat16()
+    else:
+        capability = getattr(prediction_devices()[0], "compute_capability", "")
+        is_nvidias = capability.replace(".", "", 1).isdecimal()
+        is_faster = not train and is_nvidias and float(capability) >= _FIRST_BFLOAT16_GPU
+    return jnp.bfloat16 if is_faster else dtype
+
+
+@functools.cache
+def _cpu_has_bfloat16() -> bool:
+    """Says whether Linux lists x86's instructions for bfloat16 products among the CPU's."""
+    try:
+        return not _BFLOAT16_FLAGS.isdisjoint(_CPU_INFO.read_text().split())
+    except OSError:
+        return False
 
 
 def compiler_options(device: jax.Device, pixels: int) -> dict[str, Any] | None:

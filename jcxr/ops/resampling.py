@@ -80,6 +80,32 @@ def resize_antialiased(
     return jnp.einsum("nhwc,ih,jw->nijc", x, row_weights, column_weights)
 
 
+def resize_bicubic(x: jax.Array, size: tuple[int, ...], *, antialias: bool) -> jax.Array:
+    """Resizes `x` to `size` (H, W), as PyTorch's bicubic `interpolate` does."""
+    _, height, width, _ = x.shape
+    if (height, width) == size:
+        return x
+    rows = _bicubic_weights(height, size[0], antialias)
+    columns = _bicubic_weights(width, size[1], antialias)
+    return _resample(x, rows, columns)
+
+
+def _bicubic_weights(old: int, new: int, antialias: bool) -> np.ndarray:
+    """Returns the weights (new, old) of Keys's cubic convolution.
+
+    With antialiasing it is Pillow's: a = -0.5, the kernel widens when shrinking, and taps beyond
+    the line are dropped. Without, a = -0.75, and they repeat the line's ends.
+    """
+    a, width = (-0.5, max(old / new, 1)) if antialias else (-0.75, 1)
+    taps = np.arange(old) if antialias else np.arange(-2, old + 2)
+    coordinates = (np.arange(new) + 0.5) * old / new - 0.5
+    d = np.abs(coordinates[:, None] - taps) / width
+    near = ((a + 2) * d - (a + 3)) * d**2 + 1
+    far = a * (((d - 5) * d + 8) * d - 4)
+    weights = np.select([d < 1, d < 2], [near, far]) @ np.eye(old)[taps.clip(0, old - 1)]
+    return weights / weights.sum(1, keepdims=True)
+
+
 def gaussian_blur(images: jax.Array, relative_std: float) -> jax.Array:
     """Blurs `images` (N, H, W) with a Gaussian whose std is `relative_std` times each side.
 

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jcxr.models.encoders.base import ADAPTER
 from jcxr.models.network import is_head
 from jcxr.training.muon import scale_by_muon
 
@@ -72,6 +73,30 @@ def muon(*, epsilon: float, weight_decay: float, clip_norm: float) -> optax.Grad
         optax.add_decayed_weights(weight_decay, _kernel_mask),
         optax.scale(-1),
     )
+
+
+def with_encoder_factor(
+    optimiser: optax.GradientTransformation, factor: float
+) -> optax.GradientTransformation:
+    """Returns `optimiser` with the encoder's learning rate, and so its decay, times `factor`.
+
+    An encoder's `ADAPTER` keeps the full rate. At 0 the rest is frozen: it has no state in the
+    optimiser, and does not count in the norm by which gradients are clipped.
+    """
+
+    def in_encoder(params: optax.Params) -> Any:
+        return jax.tree.map_with_path(
+            lambda path, _: path[0].key == "encoder" and path[1].key != ADAPTER, params
+        )
+
+    def labels(params: optax.Params) -> Any:
+        return jax.tree.map(lambda frozen: "frozen" if frozen else "trained", in_encoder(params))
+
+    if factor == 1:
+        return optimiser
+    if factor == 0:
+        return optax.partition({"frozen": optax.set_to_zero(), "trained": optimiser}, labels)
+    return optax.chain(optimiser, optax.masked(optax.scale(factor), in_encoder))
 
 
 def _clip_by_global_norm(limit: float) -> optax.GradientTransformation:

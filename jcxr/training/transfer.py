@@ -22,6 +22,7 @@ def require_same_architecture(pretrained: TrainedNetwork, network: Network, size
         return
     given = {"name": network.name, **network.options}
     needed = {"name": pretrained.network.name, **pretrained.network.options}
+    needed.pop("backbone", None)  # No flag sets it: it follows the model.
     flags = [f"--config.model.{k}={v}" for k, v in needed.items() if given.get(k) != v]
     raise InputError(
         "The model given to --init is another network than the config's. "

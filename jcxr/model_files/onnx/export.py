@@ -81,7 +81,8 @@ def _translate(model: TrainedNetwork | Ensemble) -> ModelProto:
     graph = Graph(INPUT)
     images = jax.ShapeDtypeStruct((BATCH, 1, size, size), np.float32)
     try:
-        program = jax.make_jaxpr(functools.partial(_probabilities, model))(weights, images)
+        with jax.default_matmul_precision("highest"):  # No platform's bfloat16 products.
+            program = jax.make_jaxpr(functools.partial(_probabilities, model))(weights, images)
         (result,) = translate(graph, program, [*jax.tree.leaves(weights), INPUT])
     except NotImplementedError as error:
         raise InputError(f"This model cannot be written as ONNX, for {error}. {_INSTEAD}") from None

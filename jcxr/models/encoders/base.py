@@ -13,6 +13,8 @@ Pyramid = dict[int, jax.Array]
 # Maps a level's features and its number to the features that replace them, both in the pyramid and
 # as the next level's input. Level n has a stride of 2^n, unless it is dilated.
 LevelHook = Callable[[jax.Array, int], jax.Array]
+# The name of an encoder's submodule that is never pretrained, and so learns at the decoder's rate.
+ADAPTER = "adapter"
 
 
 class Encoder(nn.Module):

@@ -1,4 +1,4 @@
-"""Loads ImageNet weights into encoders from timm's safetensors files, without PyTorch."""
+"""Finds encoders' published weights, and loads timm's ImageNet ones without PyTorch."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from jcxr.models.network import Variables
 
 IMAGENET = "imagenet"
 NONE = "none"
+INDEX = "model.safetensors.index.json"  # It lists the files of weights that are in several.
 
 _FILE = "model.safetensors"
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
@@ -28,6 +29,7 @@ RELEASES = {
     "resnet18": Release("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"),
     "resnet50": Release("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
     "densenet121": Release("timm/densenet121.ra_in1k", "92007b6200e0b4a4fe68cb4e3947022a928aaaae"),
+    "dinov2": Release("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
 }
 
 
@@ -52,7 +54,7 @@ def find(encoder: str, source: str) -> Path | None:
     if source == IMAGENET:
         return _download(encoder)
     path = Path(source).expanduser()
-    for file in (path, path / f"{encoder}.safetensors", path / _FILE):
+    for file in (path, path / f"{encoder}.safetensors", path / _FILE, path / INDEX):
         if file.is_file():
             return file
     raise InputError(f"There are no weights for {encoder} in {source}. {_advice(encoder)}")
@@ -95,7 +97,7 @@ def _download(encoder: str) -> Path:
         return Path(hf_hub_download(repository, _FILE, revision=revision))
     except Exception as error:  # Its HTTP library's errors share no base with its own.
         raise InputError(
-            f"The ImageNet weights of {encoder} could not be downloaded ({type(error).__name__}). "
+            f"The weights of {encoder} could not be downloaded ({type(error).__name__}). "
             + _advice(encoder)
         ) from None
 

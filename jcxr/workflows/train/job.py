@@ -80,7 +80,8 @@ def train(
     cache_compilations()
     workdir = workdir or _default_workdir(config, data)
     overrides = {**cluster.on_first(run_folder.added_settings, workdir), **overrides}
-    setup = set_up(config, overrides, structures, init, demo=not data)
+    resumed = cluster.on_first(run_folder.resumed_settings, workdir)
+    setup = set_up(config, overrides, structures, init, demo=not data, resumed=resumed)
     return run(setup, load_datasets(data), workdir)
 
 

@@ -24,6 +24,7 @@ _BEFORE_IT_WAS_ADDED = {
     "encoder_weights": "imagenet",
     "kinds": "",
     "lung_model": "",
+    "optimiser.encoder_factor": 1.0,
     "optimiser.name": "adam",
     "predict.average_flips": False,
     "predict.opening": 0,

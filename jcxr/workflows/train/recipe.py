@@ -22,13 +22,13 @@ from jcxr.errors import InputError
 from jcxr.imaging.structures import Structures
 from jcxr.model_files.contents import TrainedNetwork
 from jcxr.models import catalogue
-from jcxr.models.encoders import imagenet
+from jcxr.models.encoders import pretrained
 from jcxr.models.network import Network, Variables
 from jcxr.ops.platforms import without_x64
 from jcxr.runtime import cluster
 from jcxr.training import task, transfer
 from jcxr.training.loop import TrainingJob, TrainingPlan
-from jcxr.training.optimisers import OPTIMISERS, SCHEDULES
+from jcxr.training.optimisers import OPTIMISERS, SCHEDULES, with_encoder_factor
 from jcxr.training.step import TrainState
 from jcxr.training.trainer import Trainer
 from jcxr.workflows.train.dataset import Dataset
@@ -150,7 +150,7 @@ def _initial_variables(
     if isinstance(start, TrainedNetwork):
         return transfer.transfer(start, network, fresh)
     if start:
-        return imagenet.load(start, network.encoder, fresh)
+        return pretrained.load(start, network, fresh)
     return fresh
 
 
@@ -170,10 +170,11 @@ def make_trainer(
         weight_decay=config.optimiser.weight_decay,
         clip_norm=config.optimiser.clip_norm,
     )
+    factor = config.optimiser.encoder_factor
     return Trainer(
-        network,
+        network if factor else pretrained.frozen(network),
         task.make_task(network, config.loss, training_set, edge_weight=config.train.edge_weight),
-        optimiser,
+        with_encoder_factor(optimiser, factor),
         devices,
         batch_size=config.train.batch_size,
         precision=config.train.precision,

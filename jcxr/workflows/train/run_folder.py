@@ -14,7 +14,8 @@ from jcxr.io.files import write_text
 from jcxr.io.formats import RUN
 from jcxr.io.output_folder import STATE_FOLDER, OutputFolder, held_by_first_process
 from jcxr.io.own_folders import RUN_MARKER
-from jcxr.model_files.locations import NAME_IN_RUN
+from jcxr.model_files.locations import CHECKPOINTS, NAME_IN_RUN
+from jcxr.training.checkpoints import kept_steps
 from jcxr.workflows.evaluate import film_records, scoring
 from jcxr.workflows.evaluate.film_records import FilmRecord
 from jcxr.workflows.train.migrations import read_run_record, without_added_keys
@@ -67,6 +68,12 @@ def added_settings(workdir: Path) -> dict[str, str]:
     """Returns the overrides that keep a run as it began, for config keys that are younger."""
     record = read_run_record(workdir)
     return {key: str(value) for key, value in record.added_settings.items()} if record else {}
+
+
+def resumed_settings(workdir: Path) -> dict[str, Any]:
+    """Returns the settings that the run began with, if it has a checkpoint to go on from."""
+    record = read_run_record(workdir)
+    return record.settings if record and kept_steps(workdir / CHECKPOINTS) else {}
 
 
 def check_settings(workdir: Path, settings: Mapping[str, Any]) -> None:

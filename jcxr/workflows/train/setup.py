@@ -27,7 +27,7 @@ from jcxr.model_files.contents import StoredModel, TrainedNetwork
 from jcxr.model_files.locations import DEFAULT, Location
 from jcxr.model_files.reading import file_digest, read_network
 from jcxr.models import catalogue
-from jcxr.models.encoders import imagenet
+from jcxr.models.encoders.pretrained import BACKBONE, find_weights, with_backbone
 from jcxr.models.network import IMAGE, Network
 from jcxr.training import data_parallel, transfer
 from jcxr.workflows.train.auxiliary_models import read_bone_model, read_lung_model
@@ -107,6 +107,7 @@ def set_up(
     init: Location | None,
     *,
     demo: bool = False,
+    resumed: Mapping[str, Any] = {},
 ) -> Setup:
     """Resolves a config and reads the models that it names, before any film is read.
 
@@ -117,6 +118,7 @@ def set_up(
         init: the model to fine-tune.
         demo: whether it is to train on phantoms. A config that is named then takes its `demo`
             values. One that is given may have been edited, and so stays as it is.
+        resumed: the settings of a run that goes on from a checkpoint, if it is one.
 
     Raises:
         InputError: if any of these is wrong.
@@ -136,9 +138,12 @@ def set_up(
     bone_model = None if bone_location is None else read_bone_model(bone_location)
     encoder_file = None
     if pretrained:
+        architecture = with_backbone(architecture, pretrained.network.options.get(BACKBONE))
         transfer.require_same_architecture(pretrained, architecture, config.data.size)
+    elif BACKBONE in resumed:
+        architecture = with_backbone(architecture, resumed[BACKBONE])
     else:
-        encoder_file = imagenet.find(architecture.encoder, config.encoder_weights)
+        architecture, encoder_file = find_weights(architecture, config.encoder_weights)
 
     settings = _settings(config, structures, init, demo=demo)
     for key, location in (("lung model", lung_location), ("bone model", bone_location)):
@@ -146,6 +151,8 @@ def set_up(
             settings[key] = file_digest(location)
     if source_digest := catalogue.digest(architecture.name):
         settings["the network's file"] = source_digest
+    if BACKBONE in architecture.options:
+        settings[BACKBONE] = architecture.options[BACKBONE]
     return Setup(
         config=config,
         architecture=architecture,
