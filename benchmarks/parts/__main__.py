@@ -20,6 +20,13 @@ from benchmarks.parts.subjects import CONVOLUTIONS, NETWORKS
 from benchmarks.step.__main__ import TURN_SECONDS, Reply, Side, ask
 
 
+def take_turn(process: subprocess.Popen[str], subject: Sequence[Any], seconds: float) -> Reply:
+    """Warms a side up, has it repeat `subject` for at least `seconds`, and returns its reply."""
+    for _ in range(3):  # After standing idle, a process finds its memory cold.
+        warm = ask(process, [1, *subject])
+    return ask(process, [math.ceil(seconds / warm["seconds"]), *subject])
+
+
 def compare(
     processes: Sequence[subprocess.Popen[str]], subject: Sequence[Any], args: argparse.Namespace
 ) -> None:
@@ -28,13 +35,7 @@ def compare(
     Args:
         subject: its kind, its name, the number of films, and for a network their side.
     """
-
-    def take_turn(process: subprocess.Popen[str]) -> Reply:
-        for _ in range(3):  # After standing idle, a process finds its memory cold.
-            warm = ask(process, [1, *subject])
-        return ask(process, [math.ceil(args.turn / warm["seconds"]), *subject])
-
-    rounds = [[take_turn(process) for process in processes] for _ in range(args.rounds)]
+    rounds = [[take_turn(p, subject, args.turn) for p in processes] for _ in range(args.rounds)]
     ours, theirs = zip(*rounds, strict=True)
     ratios = [peer["seconds"] / own["seconds"] for own, peer in rounds]
     our_ms = 1000 * statistics.median(reply["seconds"] for reply in ours)

@@ -142,16 +142,17 @@ class PatchEmbedding(Conv):
     features: int
     spacing: Spacing = Spacing()
     gain: float = 1
+    backbone: Backbone = Backbone()
 
     @nn.compact
-    def __call__(self, films: jax.Array, mean: Sequence[float], std: Sequence[float]) -> jax.Array:
+    def __call__(self, films: jax.Array) -> jax.Array:
         """Maps `films` (N, H, W, 1) to float32 (N, H / size, W / size, features)."""
-        offsets = _MID_GREY - np.array(mean, np.float32)[:, None]
-        kernel = self.kernel(len(mean), self.features) / np.array(std, np.float32)[:, None]
+        mean, std = np.array([self.backbone.mean, self.backbone.std], np.float32)[..., None]
+        kernel = self.kernel(len(mean), self.features) / std
         bias = _constant(self, self.layers, "bias", self.features, 0)
         patches = space_to_depth(films.astype(jnp.float32) - _MID_GREY, self.size)
         y = patches @ kernel.sum(2).reshape(-1, self.features)
-        return y + (bias + (kernel * offsets).sum((0, 1, 2)))
+        return y + (bias + (kernel * (_MID_GREY - mean)).sum((0, 1, 2)))
 
 
 class LayerNorm(nn.Module):
@@ -227,8 +228,10 @@ class VisionTransformer(nn.Module):
             Float32 arrays (N, H / patch, W / patch, features).
         """
         backbone, features = self.backbone, self.backbone.features
-        embed = PatchEmbedding(self.layers, features, backbone.patch, name="patches")
-        patches = embed(films, backbone.mean, backbone.std)
+        embed = PatchEmbedding(
+            self.layers, features, backbone.patch, backbone=backbone, name="patches"
+        )
+        patches = embed(films)
         n, rows, columns, _ = patches.shape
 
         class_position, grid = jnp.split(self._embedding("positions", 1 + backbone.grid**2), [1])

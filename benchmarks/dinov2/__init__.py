@@ -1,0 +1,1 @@
+"""Times DINOv2's training step and prediction beside PyTorch."""
