@@ -39,7 +39,7 @@ def rate(spec: str, cases: Sequence[Case], folder: Path, count: int) -> tuple[in
     """
     config = jcxr.get_config(spec)
     config.train.batch_size = 17
-    network = recipe.make_network(config, choose_structures(cases, (), (), {}))
+    network = recipe.make_network(config, choose_structures(cases, (), (), (), {}))
     shape = (config.data.size,) * 2
 
     def preprocess(film: jcxr.Film) -> NetworkInput:

@@ -19,6 +19,7 @@ class SmallUnet(nn.Module):
         for level in range(self.levels):
             skips.append(nn.relu(self.layers.normed(x, self.width << level, name=f"down_{level}")))
             x = nn.max_pool(skips[-1], (2, 2), strides=(2, 2))
+        self.layers.offer_to_heads(x)
         x = nn.Dropout(0.1, deterministic=not self.layers.train)(x)
         for level, skip in reversed(list(enumerate(skips))):
             x = jax.image.resize(x, (*skip.shape[:3], x.shape[-1]), "nearest")

@@ -16,6 +16,7 @@ from jcxr.runtime.forks import watch_for_forks
 if TYPE_CHECKING:
     from jcxr import config, metrics
     from jcxr.api import evaluate, get_config, load, train
+    from jcxr.evaluation.film_labels import FilmLabel
     from jcxr.inference.lesions import Lesions
     from jcxr.inference.prediction import Prediction
     from jcxr.io.film import Film
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Film",
+    "FilmLabel",
     "InputError",
     "JcxrError",
     "Lesions",
@@ -49,6 +51,7 @@ __all__ = [
 _SUBMODULES = ("config", "metrics")
 _MODULE_OF = {
     "Film": "io.film",
+    "FilmLabel": "evaluation.film_labels",
     "Lesions": "inference.lesions",
     "Model": "model_files.model",
     "Prediction": "inference.prediction",

@@ -106,6 +106,8 @@ def _mask_lines(summary: Mapping[str, Any]) -> list[str]:
         lines += aligned(text.lesion_grid(summary))
     if summary["lesion_classes"]:
         lines += aligned(text.class_grid(summary))
+    if summary["labels"]:
+        lines += aligned(text.label_grid(summary))
     if ctr := summary["ctr"]:
         lines.append(
             f"CTR on {ctr['n']} films: mean absolute error {text.interval(ctr['absolute_error'])}, "
@@ -121,7 +123,8 @@ def _of_rows(
     lines = [schema.caveat]
     if len(rows) == 1 and rows[0]["status"] != "failed":
         message = rows[0]["message"].removesuffix(schema.caveat)
-        lines.append(f"{text.findings(rows[0], schema.structures)} {message}".strip())
+        findings = text.findings(rows[0], schema.structures, schema.labels)
+        lines.append(f"{findings} {message}".strip())
     enlarged = collections.Counter(row.get("enlarged") for row in rows)
     comparable = enlarged["yes"] + enlarged["no"]
     if comparable and len(rows) > 1:

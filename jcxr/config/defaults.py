@@ -12,6 +12,8 @@ def defaults() -> ConfigDict:
             "encoder_weights": "imagenet",
             "structures": "",
             "kinds": "",
+            "heads": "",
+            "teacher": {"model": "", "min_agreement": 0.0},
             "lung_model": "",
             "bone_model": "bones",
             "data": {
@@ -54,7 +56,9 @@ def defaults() -> ConfigDict:
                 "batch_size": 4,
                 "accumulate": 1,
                 "max_repeats": 4,
+                "unmasked_share": 0.5,
                 "edge_weight": 0.0,
+                "head_weight": 0.1,
                 "prior": 0.0,
                 "patience": 0,
                 "precision": "auto",

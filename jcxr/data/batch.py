@@ -24,6 +24,8 @@ class Batch(NamedTuple):
         valid: bool (...). It is false for padding, and for an example that lacks its target.
             Nothing is labelled in those, and no loss or metric counts them. None means all true.
         augment_params: the augmentation that the device has still to apply, if any.
+        labels: float32 (..., classes) for each film-level head by its column, NaN where missing.
+            None for a network without heads.
     """
 
     image: Any
@@ -32,6 +34,7 @@ class Batch(NamedTuple):
     target: Any = None
     valid: Any = None
     augment_params: AugmentParams | None = None
+    labels: Any = None
 
     def augmented(self) -> "Batch":
         """Applies `augment_params` to a batch of one leading axis.
@@ -79,4 +82,5 @@ def stack_example(
     elif not structures.names:  # All the examples of a batch must have the same arrays.
         target = np.zeros((1, *shape), np.uint8)
         valid = False
-    return Batch(example.image[..., None], masks, labelled, target, np.bool_(valid), augment_params)
+    image, labels = example.image[..., None], dict(example.labels) or None
+    return Batch(image, masks, labelled, target, np.bool_(valid), augment_params, labels)

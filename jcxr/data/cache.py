@@ -40,6 +40,14 @@ class Cache:
         self._recipe = recipe
         self._keys: dict[str, str] = {}
 
+    def derived(self, make: Callable[[Case], tuple[Fingerprint, Example]], name: object) -> "Cache":
+        """Returns a cache in the same folder, for examples that `make` builds on this one's.
+
+        Args:
+            name: plain values that determine what `make` adds.
+        """
+        return Cache(self._folder, make, (self._recipe, name))
+
     def add(self, case: Case) -> Fingerprint:
         """Caches a case, unless an earlier process has, and returns its fingerprint."""
         self._keys[case.id] = self._key(case)

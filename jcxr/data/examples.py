@@ -1,7 +1,7 @@
 """Turns a case's files into a training example: an image with its masks or its target image."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -28,17 +28,23 @@ class Example(NamedTuple):
             A structure that is missing here is unlabelled.
         target: uint8 (S, S), the image that a bone suppression network should output, with 255
             for an `image` value of 1. None for segmentation.
+        labels: the target (classes,) of each film-level head by its column, NaN where missing.
     """
 
     image: np.ndarray
     masks: dict[str, np.ndarray]
     target: np.ndarray | None = None
+    labels: Mapping[str, np.ndarray] = {}
+
+    def missing_labels(self) -> dict[str, np.ndarray]:
+        """Returns `labels` with every value missing, for a picture of which they are not true."""
+        return {column: np.full_like(target, np.nan) for column, target in self.labels.items()}
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Example":
         """Returns the example with `move` applied to its image, each mask and any target."""
         masks = {name: move(mask) for name, mask in self.masks.items()}
         target = None if self.target is None else move(self.target)
-        return Example(move(self.image), masks, target)
+        return Example(move(self.image), masks, target, self.labels)
 
 
 def make_example(

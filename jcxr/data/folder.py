@@ -145,11 +145,6 @@ def declared_kinds(cases: Sequence[Case]) -> dict[str, str]:
     return parse_kinds(pairs, f"The {DATASET.file} of {' or '.join(by_dataset)}")
 
 
-def no_masks_message(folder: object) -> str:
-    """Returns the message for a data set that has no masks."""
-    return f"{folder} has no masks. Put them in masks/<structure>/<id>.png."
-
-
 def _dataset_name(folder: Path) -> str:
     return Path(os.path.abspath(folder)).name or "data"
 

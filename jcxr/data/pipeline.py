@@ -18,6 +18,7 @@ from jcxr.imaging.structures import Structures
 from jcxr.runtime.parallel import threads
 
 _ENDLESS = 2**40  # More batches than any run takes.
+_SEEDS = 2**31  # More than any run's seed.
 
 
 def oversample_small_datasets(cases: Sequence[Case], max_repeats: int) -> list[Case]:
@@ -43,6 +44,8 @@ def training_batches(
     batch_size: int,
     seed: int,
     rows: Sequence[int] | None = None,
+    unmasked: Sequence[Case] = (),
+    unmasked_share: float = 0.5,
 ) -> grain.MapDataset:
     """Returns an endless data set of shuffled and augmented batches.
 
@@ -53,15 +56,24 @@ def training_batches(
         structures: gives the order of the mask channels.
         batch_size: the number of examples in a batch, over all processes.
         rows: the indices within each batch that this process reads. By default, all.
+        unmasked: further cases, which have no masks of their own. They have epochs of their own,
+            so that thousands of them do not crowd out twenty `cases`.
+        unmasked_share: the fraction of the examples that are theirs, if there are both kinds.
     """
 
-    def load(index: int, rng: np.random.Generator) -> Batch:
-        variant, case_index = divmod(index, len(cases))
-        example, augment_params = augmentation(fetch(cases[case_index]), variant, rng)
-        return stack_example(example, structures, augment_params)
+    def stream(own: Sequence[Case], own_seed: int) -> grain.MapDataset:
+        def load(index: int, rng: np.random.Generator) -> Batch:
+            variant, case_index = divmod(index, len(own))
+            example, augment_params = augmentation(fetch(own[case_index]), variant, rng)
+            return stack_example(example, structures, augment_params)
 
-    indices = grain.MapDataset.range(len(cases) * augmentation.variants)
-    examples = indices.seed(seed).shuffle().repeat().random_map(load)
+        indices = grain.MapDataset.range(len(own) * augmentation.variants)
+        return indices.seed(own_seed).shuffle().repeat().random_map(load)
+
+    examples = stream(cases or unmasked, seed)
+    if cases and unmasked:
+        streams = [examples, stream(unmasked, seed + _SEEDS)]
+        examples = grain.MapDataset.mix(streams, [1 - unmasked_share, unmasked_share])
     return _batch_rows(examples, _ENDLESS, batch_size, rows)
 
 
@@ -82,7 +94,8 @@ def ordered_batches(
     def load(index: int) -> Batch:
         if index < len(cases):
             return stack_example(fetch(cases[index]), structures)
-        image_alone = Example(fetch(cases[-1]).image, {})
+        last = fetch(cases[-1])
+        image_alone = Example(last.image, {}, labels=last.missing_labels())
         return stack_example(image_alone, structures).with_padding(np.True_)
 
     batch_count = math.ceil(len(cases) / batch_size)

@@ -145,7 +145,7 @@ def weighted_metrics(weights: np.ndarray, tallies: Sequence[Tally]) -> np.ndarra
         "pooled_recall": divide(positives @ tp, positives @ true_px),
         "false_alarms": mean(marked_px > 0, negatives),
         "film_sensitivity": mean(marked_px > 0, positives),
-        "auc": _auc(positives, negatives, score),
+        "auc": statistics.auc(positives, negatives, score),
         "lesion_sensitivity": divide(weights @ lesions_found, weights @ lesions),
         "false_marks_per_film": mean(false_marks, weights),
     }
@@ -155,20 +155,6 @@ def weighted_metrics(weights: np.ndarray, tallies: Sequence[Tally]) -> np.ndarra
 def statistic_of(tallies: Sequence[Tally]) -> statistics.Statistic:
     """Returns `weighted_metrics` of these films as a statistic to bootstrap."""
     return lambda weights: weighted_metrics(weights, tallies)
-
-
-def _auc(positives: np.ndarray, negatives: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Returns the probability that a positive film outscores a negative one. A tie counts a half.
-
-    `positives` and `negatives` are the films' weights (R, n), and `scores` is (n,).
-    """
-    order = np.argsort(scores)
-    starts = np.unique(scores[order], return_index=True)[1]
-    positives_at_score = np.add.reduceat(positives[:, order], starts, 1)
-    negatives_at_score = np.add.reduceat(negatives[:, order], starts, 1)
-    negatives_outscored = negatives_at_score.cumsum(1) - negatives_at_score / 2
-    pairs = positives_at_score.sum(1) * negatives_at_score.sum(1)
-    return divide((positives_at_score * negatives_outscored).sum(1), pairs)
 
 
 def summarise(

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from jcxr.data.case import Case
-from jcxr.evaluation import boundary, ctr, lesions, overlap, statistics
+from jcxr.data.film_labels import has_labels
+from jcxr.evaluation import boundary, ctr, film_labels, lesions, overlap, statistics
+from jcxr.evaluation.film_labels import FilmLabel
 from jcxr.imaging.structures import Masks, sort_structures
 
 METRICS = (*overlap.METRICS, *boundary.METRICS)
@@ -29,6 +31,7 @@ class CaseScores:
         tallies: the counts of each structure that is a lesion.
         sweeps: the `lesions.froc_counts` of each lesion that has a heat map.
         background: the `lesions.background_areas`, or nothing if no structure is a lesion.
+        labels: what the film-level heads say, by the columns for which the case has a value.
     """
 
     case: Case
@@ -38,6 +41,7 @@ class CaseScores:
     tallies: dict[str, lesions.Tally]
     sweeps: dict[str, np.ndarray]
     background: tuple[int, ...]
+    labels: Mapping[str, FilmLabel] = dataclasses.field(default_factory=dict)
 
     @property
     def ctr_error(self) -> float:
@@ -54,6 +58,7 @@ def score_case(
     tolerance: float,
     lesion_names: Collection[str] = (),
     heat: Mapping[str, np.ndarray] = {},
+    labels: Mapping[str, FilmLabel] = {},
 ) -> CaseScores:
     """Scores the structures that are both predicted and labelled.
 
@@ -65,6 +70,7 @@ def score_case(
         tolerance: the distance within which surface Dice counts two boundaries as matching.
         lesion_names: the structures that are lesions.
         heat: float32 (H, W) heat maps from 0 to 1, for any of the lesions.
+        labels: what any film-level heads say, by column.
     """
     names = [name for name in truth if name in predicted]
     by_unit = _score_masks(names, predicted, truth, spacing_mm, tolerance)
@@ -78,7 +84,10 @@ def score_case(
         background = lesions.background_areas(
             [predicted[name] for name in kinds], [truth[name] for name in kinds]
         )
-    return CaseScores(case, by_unit, predicted_ctr, reference_ctr, tallies, sweeps, background)
+    known = {column: label for column, label in labels.items() if has_labels(case, [label.head])}
+    return CaseScores(
+        case, by_unit, predicted_ctr, reference_ctr, tallies, sweeps, background, known
+    )
 
 
 def _score_masks(
@@ -153,13 +162,22 @@ def summarise(scores: Sequence[CaseScores], by: Sequence[str] = ()) -> dict[str,
 def _summarise_group(scores: Sequence[CaseScores], unit: str) -> dict[str, Any]:
     names = sort_structures(name for score in scores for name in score.by_unit[unit])
     kinds = sort_structures(name for score in scores for name in score.tallies)
+    columns = dict.fromkeys(column for score in scores for column in score.labels)
     return {
         "cases": len(scores),
         "structures": {name: _summarise_structure(scores, name, unit) for name in names},
         "ctr": _summarise_ctr(scores),
         "lesions": {name: _summarise_lesion(scores, name) for name in kinds},
         "lesion_classes": _summarise_lesion_classes(scores, kinds),
+        "labels": {column: _summarise_label(scores, column) for column in columns},
     }
+
+
+def _summarise_label(scores: Sequence[CaseScores], column: str) -> dict[str, Any]:
+    scores = [score for score in scores if column in score.labels]
+    labels = [score.labels[column] for score in scores]
+    targets = [labels[0].head.target(score.case) for score in scores]
+    return film_labels.summarise(labels, targets, _patients(scores))
 
 
 def _summarise_structure(scores: Sequence[CaseScores], name: str, unit: str) -> dict[str, Any]:

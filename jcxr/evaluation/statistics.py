@@ -174,6 +174,20 @@ def icc(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return divide(cases - error, cases + error + divide(2 * (raters - error), n))
 
 
+def auc(positives: np.ndarray, negatives: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Returns the probability that a positive film outscores a negative one. A tie counts a half.
+
+    `positives` and `negatives` are the films' weights (R, n), and `scores` is (n,).
+    """
+    order = np.argsort(scores)
+    starts = np.unique(scores[order], return_index=True)[1]
+    positives_at_score = np.add.reduceat(positives[:, order], starts, 1)
+    negatives_at_score = np.add.reduceat(negatives[:, order], starts, 1)
+    negatives_outscored = negatives_at_score.cumsum(1) - negatives_at_score / 2
+    pairs = positives_at_score.sum(1) * negatives_at_score.sum(1)
+    return divide((positives_at_score * negatives_outscored).sum(1), pairs)
+
+
 def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """Divides elementwise, and gives NaN where `denominator` is not clearly above zero."""
     return numerator / np.where(denominator > 1e-12, denominator, np.nan)

@@ -8,34 +8,42 @@ from typing import Any
 import jax
 import numpy as np
 
+from jcxr.evaluation.film_labels import FilmLabel
 from jcxr.inference.context import FilmContext
 from jcxr.inference.options import PredictOptions
 from jcxr.inference.orientation import Orientation, orientations_to_try
 from jcxr.inference.preprocessor import NetworkInput, Preprocessor
 from jcxr.inference.segmenter import Segmentation
 from jcxr.inference.tta import average_augmented
+from jcxr.models.film_heads import Outputs, class_probabilities
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network, Variables
 from jcxr.ops.platforms import prediction_devices, without_x64
 
-# Maps one preprocessed image (S, S) to the network's outputs (K, S, S), both in float32.
-CompiledForward = Callable[[np.ndarray], np.ndarray]
+# Maps one preprocessed image (S, S) to maps (K, S, S) and each head's (classes,), all in float32.
+CompiledForward = Callable[[np.ndarray], Outputs]
 
 
 def forward(
     network: Network, options: PredictOptions, variables: Variables, images: jax.Array
-) -> jax.Array:
-    """Maps preprocessed `images` (N, S, S) to probabilities (N, K, S, S).
+) -> Outputs:
+    """Maps preprocessed `images` (N, S, S) to probabilities (N, K, S, S), and those of any heads.
 
     This is the network, its activation and its test-time augmentation, as an ONNX file has them.
     """
     module = network.module(Layers())
+    labels = {}
 
-    def probabilities(images: jax.Array) -> jax.Array:
-        logits: Any = module.apply(variables, images[..., None])
-        return network.probabilities(logits)
+    def probabilities(copies: jax.Array) -> jax.Array:
+        """Is called once, with all the augmented copies of `images` one after another."""
+        logits: Any = module.apply(variables, copies[..., None])
+        for head in network.heads:
+            of_copies = class_probabilities(head, logits.labels[head.column])
+            labels[head.column] = of_copies.reshape(-1, len(images), len(head.classes)).mean(0)
+        return network.probabilities(logits.maps if network.heads else logits)
 
-    return average_augmented(probabilities, images, network.structures.names, options)
+    maps = average_augmented(probabilities, images, network.structures.names, options)
+    return Outputs(maps, labels)
 
 
 @without_x64()
@@ -54,9 +62,9 @@ def compile_forward(
         programs.append(functools.partial(function.lower(placed, blank).compile(), placed))
     calls = itertools.count()
 
-    def run(image: np.ndarray) -> np.ndarray:
+    def run(image: np.ndarray) -> Outputs:
         program = programs[next(calls) % len(programs)]
-        return np.asarray(program(image[None]))[0]
+        return jax.tree.map(lambda x: np.asarray(x)[0], program(image[None]))
 
     return run
 
@@ -72,6 +80,7 @@ class NetworkSegmenter:
         preprocessor: Preprocessor,
     ) -> None:
         self.structures = network.structures
+        self.heads = network.heads
         self._network = network
         self._preprocessor = preprocessor
         size = preprocessor.preprocessing.size
@@ -87,5 +96,6 @@ class NetworkSegmenter:
 
     def segment(self, context: FilmContext, orientation: Orientation) -> Segmentation:
         """Runs the network, with its test-time augmentation."""
-        probabilities = self._forward(orientation.apply(self.preprocess(context).image))
-        return Segmentation(probabilities, self._network.margins(probabilities))
+        maps, scores = self._forward(orientation.apply(self.preprocess(context).image))
+        labels = {head.column: FilmLabel(head, scores[head.column]) for head in self.heads}
+        return Segmentation(maps, self._network.margins(maps), labels=labels)

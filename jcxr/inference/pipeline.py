@@ -113,6 +113,7 @@ class Pipeline:
             lesions=self._lesions(context, maps.probabilities, masks, flagged=bool(flags)),
             negative=negative,
             unknown=self._unknown(masks) if flags else (),
+            labels=dict(best.segmentation.labels),
             _region=region,
             _grid_probabilities=maps.probabilities,
         )
@@ -209,6 +210,7 @@ class Pipeline:
             lesions=self._lesions(context, probabilities, masks, flagged=True),
             negative=False,
             unknown=self._unknown(masks),
+            labels={},
             _region=region,
             _grid_probabilities=probabilities,
         )

@@ -2,11 +2,14 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 
 from jcxr.evaluation.ctr import Measurement
+from jcxr.evaluation.film_labels import FilmLabel
+from jcxr.imaging.geometry import reframe
 from jcxr.imaging.morphology import Box
 from jcxr.imaging.preprocessing import to_film_grid
 from jcxr.imaging.structures import side_pairs
@@ -29,6 +32,7 @@ class Prediction:
         lesions: a `Lesions` for each structure that is no organ.
         negative: whether the film had to be inverted.
         unknown: the structures of a flagged film whose empty masks rule nothing out.
+        labels: a `FilmLabel` for each column that the model has a head for. A blank film has none.
     """
 
     film: Film
@@ -40,6 +44,7 @@ class Prediction:
     lesions: dict[str, Lesions]
     negative: bool
     unknown: tuple[str, ...]
+    labels: dict[str, FilmLabel]
     _region: Box
     _grid_probabilities: dict[str, np.ndarray]
 
@@ -56,10 +61,19 @@ class Prediction:
         A union has the larger value of its sides. Small components are still in them, and a shape
         model has not moved them, so a mask can differ from its probabilities above 0.5.
         """
-        maps = {
-            name: to_film_grid(probability, self._region, self.film.pixels.shape).clip(0, 1)
-            for name, probability in self._grid_probabilities.items()
-        }
+        shape = self.film.pixels.shape
+        return self._mapped(lambda grid: to_film_grid(grid, self._region, shape).clip(0, 1))
+
+    def resampled(self, region: Box, size: int) -> dict[str, np.ndarray]:
+        """Returns `probabilities` within a region of the film, stretched to (size, size).
+
+        Args:
+            region: slices of the film's rows and columns.
+        """
+        return self._mapped(lambda grid: reframe(grid, self._region, region, size))
+
+    def _mapped(self, resample: Callable[[np.ndarray], np.ndarray]) -> dict[str, np.ndarray]:
+        maps = {name: resample(grid) for name, grid in self._grid_probabilities.items()}
         for union, (left, right) in side_pairs(maps).items():
             maps.setdefault(union, np.maximum(maps[left], maps[right]))
         return {name: maps[name] for name in self.masks}

@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from jcxr.data.film_labels import Head
+from jcxr.evaluation.film_labels import FilmLabel
 from jcxr.imaging.structures import Structures
 from jcxr.inference.context import FilmContext
 from jcxr.inference.orientation import Orientation
@@ -20,12 +22,14 @@ class Segmentation(NamedTuple):
             They are `probabilities - 0.5`, unless classes compete for each pixel.
         failure: why the segmenter gave up, if it did. It becomes the film's flag.
         pictures: its intermediate images by title, if it has any to show.
+        labels: what each of its film-level heads says, by column.
     """
 
     probabilities: np.ndarray
     margins: np.ndarray
     failure: str = ""
     pictures: Mapping[str, np.ndarray] | None = None
+    labels: Mapping[str, FilmLabel] = {}
 
 
 class Segmenter(Protocol):
@@ -35,6 +39,7 @@ class Segmenter(Protocol):
     """
 
     structures: Structures
+    heads: tuple[Head, ...]
 
     def preprocess(self, context: FilmContext) -> NetworkInput:
         """Returns the region of the film that is segmented, and the square image of it."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jcxr.errors import InputError
 from jcxr.io.files import write_json
 
-MODEL_FILE = 6
+MODEL_FILE = 7
 
 
 class FolderFormat(NamedTuple):
@@ -49,7 +49,7 @@ class FolderFormat(NamedTuple):
 
 
 DATASET = FolderFormat("jcxr.json", 1)  # A data set without the file has the first format.
-RUN = FolderFormat("run.json", 2)
+RUN = FolderFormat("run.json", 3)
 STUDY = FolderFormat("study.json", 2)
 ENSEMBLE = FolderFormat("ensemble.json", 2)
 RESULTS = FolderFormat(".jcxr/results.json", 2)  # Version 1 has no such file.

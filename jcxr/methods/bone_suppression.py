@@ -55,7 +55,7 @@ class BoneSuppressor:
         small = geometry.resize(pixels[region], (size, size))
         low, high = contrast.grey_range(small, clip_percent)
         image = contrast.stretch(small, clip_percent)
-        bones = (image - self._forward(image)[0]) * np.float32(high - low)
+        bones = (image - self._forward(image).maps[0]) * np.float32(high - low)
         return geometry.reframe(bones, region, full_box(pixels.shape), size)
 
     def predict(self, context: FilmContext) -> Suppression:

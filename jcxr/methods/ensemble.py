@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
+from jcxr.data.film_labels import shared_heads
+from jcxr.evaluation.film_labels import FilmLabel
 from jcxr.imaging.geometry import reframe
 from jcxr.imaging.morphology import enclosing_box
 from jcxr.inference.context import FilmContext
@@ -31,6 +33,7 @@ class EnsembleSegmenter:
 
     Attributes:
         preprocessor: that of the first member with a lung model, or else of the first member.
+        heads: the film-level heads that all members share, whose probabilities are averaged.
     """
 
     def __init__(self, members: Sequence[Pipeline], method: str, variables: Variables) -> None:
@@ -38,6 +41,7 @@ class EnsembleSegmenter:
         self.structures = members[0].structures
         self.preprocessor = max(preprocessors, key=lambda each: bool(each.find_lungs))
         self._members = [member.segmenter for member in members]
+        self.heads = shared_heads([member.heads for member in self._members])
         self._size = max(each.preprocessing.size for each in preprocessors)
         self._combine = functools.partial(_combine, method, variables)
 
@@ -53,7 +57,12 @@ class EnsembleSegmenter:
         """Runs each member in `orientation`, and combines their outputs."""
         combined = np.asarray(self._combine(self.member_outputs(context, orientation)[None]))[0]
         probabilities = np.rot90(combined, orientation.turns, (1, 2))
-        return Segmentation(probabilities, probabilities - 0.5)
+        own = [context.cached(member.segment, orientation).labels for member in self._members]
+        labels = {
+            head.column: FilmLabel(head, np.mean([each[head.column].scores for each in own], 0))
+            for head in self.heads
+        }
+        return Segmentation(probabilities, probabilities - 0.5, labels=labels)
 
     def member_outputs(self, context: FilmContext, orientation: Orientation) -> np.ndarray:
         """Returns each member's margins plus 0.5, (members, K, S, S), as the film is stored.

@@ -4,6 +4,7 @@ import dataclasses
 from typing import ClassVar
 
 from jcxr.data.case import SplitRule
+from jcxr.data.film_labels import Head, shared_heads
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
 from jcxr.inference.options import PredictOptions
@@ -38,6 +39,11 @@ class TrainedNetwork:
         """Returns what the network segments. One that suppresses bones has no structures."""
         return self.network.structures
 
+    @property
+    def heads(self) -> tuple[Head, ...]:
+        """Returns the network's film-level heads."""
+        return self.network.heads
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ensemble:
@@ -58,6 +64,11 @@ class Ensemble:
         return self.members[0].structures
 
     @property
+    def heads(self) -> tuple[Head, ...]:
+        """Returns the film-level heads that every member has."""
+        return shared_heads([member.heads for member in self.members])
+
+    @property
     def synthetic(self) -> bool:
         """Says whether every member has learned from phantoms alone."""
         return all(member.synthetic for member in self.members)
@@ -74,6 +85,7 @@ class UnsupervisedMethod:
 
     name: str
     structures: ClassVar[Structures] = Structures(("left_lung", "right_lung"))
+    heads: ClassVar[tuple[Head, ...]] = ()
     synthetic: ClassVar[bool] = False
     split_rule: ClassVar[SplitRule] = SplitRule()
 

@@ -9,6 +9,7 @@ All that jcxr knows of older formats is here. No format has changed how weights 
 | 4 | parts, methods without weights, bone suppression, cropping to the lungs, and the opening |
 | 5 | the kinds of structures, and the version of the split rule |
 | 6 | bone suppression has no structures |
+| 7 | film-level heads |
 """
 
 import json
@@ -24,11 +25,11 @@ Description = dict[str, Any]
 
 def upgrade(description: Description) -> Description:
     """Returns the description of a model, or of one of its parts, in the newest format."""
-    if "network" not in description or description["format"] >= 6:
+    if "network" not in description or description["format"] >= 7:
         return description
     # Up to format 5, a file has the highest format of its parts, and its own fields may be older.
     # So each step looks for what is missing.
-    for step in (_to_format_2, _to_format_4, _to_format_5, _to_format_6):
+    for step in (_to_format_2, _to_format_4, _to_format_5, _to_format_6, _to_format_7):
         description = step(description)
     return description
 
@@ -59,3 +60,7 @@ def _to_format_5(old: Description) -> Description:
 
 def _to_format_6(old: Description) -> Description:
     return old | {"structures": [], "lesions": []} if old["activation"] == IMAGE else old
+
+
+def _to_format_7(old: Description) -> Description:
+    return old | {"heads": []}

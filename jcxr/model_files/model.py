@@ -56,6 +56,11 @@ class Model[Result]:
         """Returns those of `structures` that a chest may lack."""
         return self.stored.structures.lesions
 
+    @property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """Returns the classes of each column of `cases.csv` that it predicts for a whole film."""
+        return {head.column: head.classes for head in self.stored.heads}
+
     def predict(self, film: FilmSource) -> Result:
         """Segments one film, measures its CTR, and flags it if the result is not to be trusted.
 

@@ -12,6 +12,7 @@ import safetensors.numpy
 from flax.traverse_util import unflatten_dict
 
 from jcxr.data.case import SplitRule
+from jcxr.data.film_labels import Head
 from jcxr.errors import InputError
 from jcxr.imaging.preprocessing import MAX_SIZE, MIN_SIZE, STEPS, Preprocessing
 from jcxr.imaging.structures import Structures
@@ -126,7 +127,11 @@ def _unpack(description: Description, arrays: Variables, parts: Sequence[Any]) -
     shapes = {name: _unpack_shapes(each) for name, each in arrays.pop("shapes", {}).items()}
     model = TrainedNetwork(
         network=Network(
-            description["network"], description["options"], structures, description["activation"]
+            description["network"],
+            description["options"],
+            structures,
+            description["activation"],
+            tuple(map(Head.from_json, description["heads"])),
         ),
         variables=arrays,
         preprocessing=Preprocessing(**description["preprocessing"]),

@@ -55,6 +55,7 @@ def _pack(
         "structures": model.structures.names,
         "lesions": model.structures.lesions,
         "activation": model.network.activation,
+        "heads": [dataclasses.asdict(head) for head in model.heads],
         "preprocessing": dataclasses.asdict(model.preprocessing),
         "inference": dataclasses.asdict(model.options),
         "synthetic": model.synthetic,

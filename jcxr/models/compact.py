@@ -71,6 +71,7 @@ class Compact(nn.Module):
             width = round(self.width * _WIDTH_FACTORS[min(level, len(_WIDTH_FACTORS) - 1)])
             x = conv(width, 1, gain=1, bias=level == 0, name=f"down_{level}")(x)
             x = residual_blocks(x, f"encoder_{level}")
+        self.layers.offer_to_heads(x)
 
         for level, skip in reversed(list(enumerate(skips))):
             x = conv(4 * skip.shape[-1], 1, gain=0.5, name=f"up_{level}")(x)

@@ -48,7 +48,9 @@ class EncoderDecoder(nn.Module):
 
         _, rows, columns, _ = films.shape
         padded = pad_to_multiple(films, encoder.size_divisor)
-        features = decoder(self.encode(encoder, padded, films))
+        pyramid = self.encode(encoder, padded, films)
+        self.layers.offer_to_heads(pyramid[max(pyramid)])
+        features = decoder(pyramid)
         logits = self.layers.conv(self.outputs, 1, gain=0.1, name="head")(features)
         stride = padded.shape[1] // logits.shape[1]
         return upsample_bilinear(logits, stride)[:, :rows, :columns]

@@ -17,6 +17,10 @@ from jcxr.ops.taps import Spacing
 _HE_GAIN = math.sqrt(2)
 
 
+def _ignore(features: jax.Array) -> None:
+    """Stands for the heads of a network that has none."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Layers:
     """Makes a network's layers, so that mode and precision are decided once, outside the network.
@@ -34,6 +38,8 @@ class Layers:
         seed: if set, NumPy draws each layer's initial weights from this and the layer's path, and
             the key is ignored. JAX would take seconds to compile the drawing.
         shapes_only: whether initial kernels are zeros, for a caller that wants only their shapes.
+        offer_to_heads: a network calls this with its deepest features (N, h, w, C), from which any
+            film-level heads classify the films.
     """
 
     train: bool = False
@@ -42,6 +48,7 @@ class Layers:
     weights: jax.Array | None = None
     seed: int | None = None
     shapes_only: bool = False
+    offer_to_heads: Callable[[jax.Array], None] = _ignore
 
     @property
     def full(self) -> Callable[..., Any]:

@@ -6,6 +6,7 @@ A file defines a network by setting `NETWORK` to the class of a Flax module, whi
 - maps films (N, H, W, 1) to logits (N, H, W, outputs);
 - gives names that start with `head` to the layers whose channels stand for the outputs, either once
   or repeated in the same order;
+- may give its deepest features to `layers.offer_to_heads`, so that it can have film-level heads;
 - may have a method `statistics`, which is given training batches before the first step, and returns
   entries for its `batch_stats`.
 """
@@ -21,8 +22,9 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jcxr.data.batch import Batch
+from jcxr.data.film_labels import Head
 from jcxr.imaging.structures import Structures
-from jcxr.models import catalogue
+from jcxr.models import catalogue, film_heads
 from jcxr.models.layers import Layers
 from jcxr.ops.layout import channels_first
 
@@ -44,12 +46,14 @@ class Network:
         activation: "sigmoid" lets structures overlap. "softmax" gives each pixel to one of them, or
             to the background, which is one more output and the last. With `IMAGE`, the one output
             is an image, as in bone suppression.
+        heads: the columns of `cases.csv` that it predicts for a whole film.
     """
 
     name: str
     options: Mapping[str, Any]
     structures: Structures
     activation: str
+    heads: tuple[Head, ...] = ()
 
     @property
     def outputs(self) -> tuple[str | None, ...]:
@@ -63,11 +67,16 @@ class Network:
     @property
     def encoder(self) -> str:
         """Returns the name of its encoder, or "" if it has no choice of encoders."""
-        return getattr(self.module(Layers()), "encoder", "")
+        return getattr(self._body(Layers()), "encoder", "")
 
     def module(self, layers: Layers) -> nn.Module:
-        """Builds the Flax module, in the mode and precision of `layers`."""
-        return catalogue.find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
+        """Builds the Flax module, in the mode and precision of `layers`.
+
+        It gives logits or, with any `heads`, `film_heads.Outputs`.
+        """
+        if self.heads:
+            return film_heads.WithFilmHeads(self._body, layers, self.heads)
+        return self._body(layers)
 
     def initial_variables(self, seed: int, size: int) -> Variables:
         """Returns random initial variables, for films of `size` x `size` pixels.
@@ -91,12 +100,12 @@ class Network:
         logit = np.log(probability / (1 - probability))
         biases = np.array([0 if name is None else logit for name in self.outputs], np.float32)
         for name, layer in variables["params"].items():
-            if is_head(name) and "bias" in layer:
+            if is_head(name) and name != film_heads.OUTPUT_LAYER and "bias" in layer:
                 layer["bias"] = np.resize(biases, layer["bias"].shape)
 
     def statistics(self, training_set: Iterable[Batch]) -> Variables:
         """Returns the `batch_stats` entries, if any, that the network learns without gradients."""
-        learn = getattr(self.module(Layers()), "statistics", None)
+        learn = getattr(self._body(Layers()), "statistics", None)
         return learn(training_set) if learn else {}
 
     def shapes(self, size: int) -> Variables:
@@ -139,11 +148,14 @@ class Network:
         strongest_rival = (classes - 2 * is_itself).max(axis=-3)
         return (probabilities - strongest_rival) / 2
 
+    def _body(self, layers: Layers) -> nn.Module:
+        return catalogue.find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
+
     def _initialise(self, layers: Layers, size: int) -> Variables:
         """Initialises the module on one blank film, and checks the shape of its logits."""
         key = jax.random.key(layers.seed or 0)
         logits, variables = self.module(layers).init_with_output(key, jnp.zeros((1, size, size, 1)))
-        shape = getattr(logits, "shape", None)
+        shape = getattr(logits.maps if self.heads else logits, "shape", None)
         if shape != (1, size, size, len(self.outputs)):
             raise ValueError(f"it gives the shape {shape} for one film, and not (1, H, W, outputs)")
         return dict(variables)

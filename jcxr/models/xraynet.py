@@ -84,6 +84,7 @@ class XRayNet(nn.Module):
             outer_path = t_activated if level == 0 else x
             x, indices = max_pool(features)
             skips.append((outer_path, indices, features.shape[1:3]))
+        self.layers.offer_to_heads(x)
 
         for level in reversed(range(_LEVELS)):
             outer_path, indices, size = skips[level]

@@ -113,6 +113,7 @@ def prediction_page(
     structures: Sequence[str],
     lesions: Sequence[str] = (),
     *,
+    labels: Sequence[str] = (),
     caveat: str,
     linked: bool = False,
 ) -> str:
@@ -123,6 +124,7 @@ def prediction_page(
         pictures: data URIs of overlays by film id, for the films to show.
         structures: the names of the masks, for the colour key.
         lesions: those of them that are lesions.
+        labels: the columns of `cases.csv` that the model predicts.
         caveat: why the model is not to be trusted on real films, or "".
         linked: whether each row links to its film's file in `overlays/`.
     """
@@ -140,6 +142,7 @@ def prediction_page(
         pictures=pictures,
         colours=overlays.structure_colours(structures),
         lesions=lesions,
+        labels=labels,
         caveat=caveat,
         linked=linked,
     )

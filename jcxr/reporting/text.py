@@ -57,7 +57,12 @@ def interval(summary: Mapping[str, Any], digits: int = 4) -> str:
     return f"{text} [{number(summary['ci_low'], digits)}, {number(summary['ci_high'], digits)}]"
 
 
-def findings(row: Mapping[str, Any], structures: Sequence[str]) -> str:
+def predicted_column(column: str) -> str:
+    """Returns the column of `results.csv` that holds what a head predicts for `column`."""
+    return f"predicted_{column}"
+
+
+def findings(row: Mapping[str, Any], structures: Sequence[str], labels: Sequence[str] = ()) -> str:
     """Puts a row of `results.csv` into a sentence or two."""
     sentences = [f"CTR {row['ctr']:.3f}."] if "ctr" in row else []
     for name in structures:
@@ -67,7 +72,22 @@ def findings(row: Mapping[str, Any], structures: Sequence[str]) -> str:
             fractions = {words: row.get(f"{name}_{key}") for key, words in _LOCATIONS.items()}
             where = ", ".join(f"{x:.1%} {words}" for words, x in fractions.items() if x)
             sentences.append(f"Found {name}: {where}." if where else f"Found {name}.")
+    for column in labels:
+        if (value := row.get(predicted_column(column))) is not None:
+            sentences.append(f"Predicted {column}: {value or 'no class is above 0.5'}.")
     return " ".join(sentences)
+
+
+def label_grid(summary: Mapping[str, Any]) -> list[list[str]]:
+    """Lays out a summary's figures of film-level heads, each above those of its classes."""
+    grid = [["label", "class", "films", "accuracy", "AUC", "sensitivity"]]
+    for column, head in summary["labels"].items():
+        overall = interval(head["accuracy"], 3), interval(head["auc"], 3)
+        grid.append([column, "", str(head["n"]), *overall, ""])
+        for name, own in head["classes"].items():
+            figures = interval(own["auc"], 3), interval(own["sensitivity"], 3)
+            grid.append(["", name, str(own["n"]), "", *figures])
+    return grid
 
 
 def lesion_grid(summary: Mapping[str, Any]) -> list[list[str]]:

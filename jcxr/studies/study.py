@@ -18,6 +18,7 @@ from jcxr.io.files import digest_of
 from jcxr.io.formats import STUDY
 from jcxr.io.output_folder import OutputFolder
 from jcxr.io.tables import format_table
+from jcxr.model_files.locations import Location
 from jcxr.model_files.reading import read_segmenter
 from jcxr.reporting import studies
 from jcxr.runtime.compilation_cache import cache_compilations
@@ -196,7 +197,8 @@ def _plan_members(design: Design, out: Path, split_version: int) -> tuple[list[M
     rules_of_models = {}
     for label, subject in subjects.items():
         if isinstance(subject, Setup):
-            subject.structures(cases)  # This refuses data that lacks them.
+            subject.structures(cases)  # These refuse data that lacks them.
+            subject.heads(cases)
             subjects[label] = dataclasses.replace(subject, split_rule=rule)
         else:
             rules_of_models[label] = subject.split_rule
@@ -209,7 +211,10 @@ def _plan_members(design: Design, out: Path, split_version: int) -> tuple[list[M
     check_member_count(len(all_arms) * len(all_divisions))
 
     notes: list[str] = []
-    trained = list(dict.fromkeys(filter(None, (arm.model or arm.init for arm in all_arms))))
+    trained: list[Location] = [arm.model for arm in all_arms if arm.model]
+    for subject in subjects.values():
+        trained += subject.ancestors if isinstance(subject, Setup) else []
+    trained = list(dict.fromkeys(trained))
     if trained and design.split == "test":
         for index, division in enumerate(all_divisions):
             unseen = require_unseen(trained, division.scored, cases, notes, fingerprints)

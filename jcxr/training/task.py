@@ -33,12 +33,12 @@ LOSSES: dict[str, tuple[str, Criterion]] = {
 
 
 class Task(Protocol):
-    """Scores a network's raw `outputs` (N, H, W, C) on a batch of N examples."""
+    """Scores a network's raw `outputs`, such as logits (N, H, W, C), on a batch of N examples."""
 
-    def loss(self, outputs: jax.Array, batch: Batch) -> jax.Array:
+    def loss(self, outputs: Any, batch: Batch) -> jax.Array:
         """Returns the loss of each example, (N,)."""
 
-    def metrics(self, outputs: jax.Array, batch: Batch) -> dict[str, jax.Array]:
+    def metrics(self, outputs: Any, batch: Batch) -> dict[str, jax.Array]:
         """Returns validation values (N,) by name, with NaN where one does not apply."""
 
     def summary(self, means: dict[str, float]) -> dict[str, float]:

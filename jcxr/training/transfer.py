@@ -1,10 +1,14 @@
 """Starts fine-tuning from a pretrained model's weights, perhaps for other structures."""
 
+import dataclasses
+from collections.abc import Sequence
+
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jcxr.errors import InputError
 from jcxr.model_files.contents import TrainedNetwork
+from jcxr.models import film_heads
 from jcxr.models.network import Network, Variables, is_head
 from jcxr.ops.platforms import without_x64
 
@@ -35,24 +39,33 @@ def transfer(pretrained: TrainedNetwork, network: Network, fresh: Variables) -> 
 
     Args:
         fresh: newly initialised variables of `network`. An output that the pretrained model lacks
-            keeps its channels of the head from these.
+            keeps its channels of the head from these, and so does a class of a film-level head.
     """
     old_variables = flatten_dict(pretrained.variables)
-    old_outputs = pretrained.network.outputs
     variables = flatten_dict(fresh)
     for path, value in variables.items():
-        if not _is_in_head(path):
+        if path not in old_variables:
+            continue
+        if _is_in_head(path):
+            old_outputs, outputs = (_channels(each, path) for each in (pretrained.network, network))
+            variables[path] = _merge_head(old_variables[path], old_outputs, value, outputs)
+        else:
             variables[path] = old_variables[path]
-        elif path in old_variables:
-            variables[path] = _merge_head(old_variables[path], old_outputs, value, network.outputs)
     return unflatten_dict(variables)
+
+
+def _channels(network: Network, path: tuple[str, ...]) -> Sequence[object]:
+    """Returns what each channel of the head's variable at `path` stands for."""
+    if film_heads.OUTPUT_LAYER in path:
+        return [(head.column, name) for head in network.heads for name in head.classes]
+    return network.outputs
 
 
 def _merge_head(
     old: np.ndarray,
-    old_outputs: tuple[str | None, ...],
+    old_outputs: Sequence[object],
     fresh: np.ndarray,
-    new_outputs: tuple[str | None, ...],
+    new_outputs: Sequence[object],
 ) -> np.ndarray:
     """Copies the channels of the outputs that two heads share from `old` over those of `fresh`.
 
@@ -68,7 +81,7 @@ def _merge_head(
 @without_x64()
 def _body_shapes(network: Network, size: int) -> dict[tuple[str, ...], tuple[int, ...]]:
     """Returns the shape of each variable outside the head, by its path."""
-    shapes = flatten_dict(network.shapes(size))
+    shapes = flatten_dict(dataclasses.replace(network, heads=()).shapes(size))
     return {path: shape for path, shape in shapes.items() if not _is_in_head(path)}
 
 

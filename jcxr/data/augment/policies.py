@@ -118,7 +118,8 @@ class RandomAugmentation:
         zoom = _within(self.zoom, rng)
         aspect = _within(self.aspect, rng)
         if self.decoys and rng.random() < self.decoys:
-            example = make_negative_example(example.image, rng)
+            negative = make_negative_example(example.image, rng)
+            example = negative._replace(labels=example.missing_labels())
         if rng.random() < self.flip:
             example = flip_left_right(example)
         if self.clutter and rng.random() < self.clutter:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from jcxr.data.film_labels import Head
 from jcxr.imaging.morphology import bounding_box
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
@@ -31,6 +32,7 @@ class UnsupervisedSegmenter:
     """Segments both lungs by the method called `name`. It is a `Segmenter`."""
 
     structures = Structures(("left_lung", "right_lung"))
+    heads: tuple[Head, ...] = ()
 
     def __init__(self, name: str) -> None:
         self._method, side = _METHODS[name]

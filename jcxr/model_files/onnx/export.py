@@ -23,7 +23,7 @@ from jcxr.model_files.contents import (
     suppresses_bones,
 )
 from jcxr.model_files.onnx.graph import BATCH, Graph
-from jcxr.model_files.onnx.instructions import INPUT, OUTPUT, instructions
+from jcxr.model_files.onnx.instructions import INPUT, OUTPUT, instructions, label_output
 from jcxr.model_files.onnx.operators import OPSET, translate
 from jcxr.models.network import Variables
 
@@ -45,6 +45,7 @@ def to_onnx(model: StoredModel) -> bytes:
     metadata = {
         "structures": model.structures.names,
         "lesions": model.structures.lesions,
+        "heads": [dataclasses.asdict(head) for head in model.heads],
         "activation": "sigmoid" if isinstance(model, Ensemble) else first.network.activation,
         "preprocessing": dataclasses.asdict(first.preprocessing),
         "synthetic": model.synthetic,
@@ -83,16 +84,20 @@ def _translate(model: TrainedNetwork | Ensemble) -> ModelProto:
     try:
         with jax.default_matmul_precision("highest"):  # No platform's bfloat16 products.
             program = jax.make_jaxpr(functools.partial(_probabilities, model))(weights, images)
-        (result,) = translate(graph, program, [*jax.tree.leaves(weights), INPUT])
+        results = translate(graph, program, [*jax.tree.leaves(weights), INPUT])
     except NotImplementedError as error:
         raise InputError(f"This model cannot be written as ONNX, for {error}. {_INSTEAD}") from None
 
     channels = 1 if suppresses_bones(model) else len(model.structures.names)
+    shapes = {OUTPUT: [channels, size, size]}
+    shapes |= {label_output(head): [len(head.classes)] for head in model.heads}
     inputs, outputs = (
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", count, size, size])]
-        for name, count in ((INPUT, 1), (OUTPUT, channels))
+        [helper.make_tensor_value_info(k, TensorProto.FLOAT, ["batch", *v]) for k, v in own.items()]
+        for own in ({INPUT: [1, size, size]}, shapes)
     )
-    nodes = [*graph.nodes, helper.make_node("Identity", [str(result)], [OUTPUT])]
+    nodes = list(graph.nodes)
+    for result, name in zip(results, shapes, strict=True):
+        nodes.append(helper.make_node("Identity", [str(result)], [name]))
     return helper.make_model_gen_version(
         helper.make_graph(nodes, first.network.name, inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -107,22 +112,32 @@ def _require_same_results(model: TrainedNetwork | Ensemble, content: bytes) -> N
     phantoms = [make_phantom(seed, size=min(size, 256)).image for seed in (0, 1)]
     images = np.stack([resize(phantom, (size, size))[None] for phantom in phantoms])
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    (found,) = session.run(None, {INPUT: images})
+    found = session.run(None, {INPUT: images})
     with jax.default_matmul_precision("highest"):
         expected = jax.jit(functools.partial(_probabilities, model))(_weights(model), images)
     # Rounding may break a tie in pooling another way, which moves a few pixels far.
-    if not np.abs(found - expected).mean() < 1e-4:
+    errors = [np.abs(theirs - ours).mean() for theirs, ours in zip(found, expected, strict=True)]
+    if not np.max(errors) < 1e-4:
         raise InputError(f"ONNX Runtime does not give this model's results. {_INSTEAD}")
 
 
 def _probabilities(
     model: TrainedNetwork | Ensemble, weights: list[Variables], images: jax.Array
-) -> jax.Array:
-    """Maps `images` (N, 1, S, S) to probabilities (N, K, S, S), with `_weights(model)`."""
+) -> list[jax.Array]:
+    """Maps `images` (N, 1, S, S) to probabilities (N, K, S, S), and then those of each head.
+
+    Args:
+        weights: from `_weights(model)`.
+    """
     if isinstance(model, TrainedNetwork):
-        return forward(model.network, model.options, weights[-1], images[:, 0])
-    outputs = []
+        maps, labels = forward(model.network, model.options, weights[-1], images[:, 0])
+        return [maps, *(labels[head.column] for head in model.heads)]
+    outputs, members_labels = [], []
     for member, variables in zip(model.members, weights[:-1], strict=True):
-        probabilities = forward(member.network, member.options, variables, images[:, 0])
-        outputs.append(member.network.margins(probabilities) + 0.5)
-    return stacking.combine(model.method, weights[-1], jnp.stack(outputs, 1))
+        maps, labels = forward(member.network, member.options, variables, images[:, 0])
+        outputs.append(member.network.margins(maps) + 0.5)
+        members_labels.append(labels)
+    means = [
+        jnp.stack([own[head.column] for own in members_labels]).mean(0) for head in model.heads
+    ]
+    return [stacking.combine(model.method, weights[-1], jnp.stack(outputs, 1)), *means]

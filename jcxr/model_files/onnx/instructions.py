@@ -1,10 +1,16 @@
 """Describes, in words that an ONNX file carries, what must be done before and after its graph."""
 
+from jcxr.data.film_labels import Head
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.inference.options import opening_side
 from jcxr.model_files.contents import Ensemble, TrainedNetwork, suppresses_bones
 
 INPUT, OUTPUT = "image", "probabilities"
+
+
+def label_output(head: Head) -> str:
+    """Returns the name of the graph's output for a film-level head."""
+    return f"label_{head.column}"
 
 
 def instructions(model: TrainedNetwork | Ensemble) -> str:
@@ -54,4 +60,6 @@ def _postprocessing_steps(model: TrainedNetwork | Ensemble) -> list[str]:
         steps.append("above 0.5.")
     if any(each.options.remove_specks for each in networks):
         steps.append("Of an organ, drop pieces under a tenth of its largest.")
+    for head in model.heads:
+        steps.append(f"{label_output(head)} holds the probabilities of {', '.join(head.classes)}.")
     return steps

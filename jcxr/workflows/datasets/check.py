@@ -8,7 +8,7 @@ from pathlib import Path
 from jcxr.data.case import SPLITS, Case, SplitRule
 from jcxr.data.examples import read_target
 from jcxr.data.fingerprints import fingerprint_cases
-from jcxr.data.folder import declared_kinds, list_datasets, no_masks_message
+from jcxr.data.folder import declared_kinds, list_datasets
 from jcxr.data.patients import patient_notes
 from jcxr.data.splits import split_cases
 from jcxr.errors import InputError
@@ -43,8 +43,6 @@ def check(folders: Sequence[Path], seed: int = 0) -> CheckResult:
     if not faults:
         faults += filter(None, map_films(_target_fault, pairs, "Reading"))
     names = sort_structures(name for case in cases for name in case.masks)
-    if not names and not pairs:
-        faults.append(no_masks_message(folders[0]))
 
     groups = {
         "films": cases,
@@ -52,10 +50,17 @@ def check(folders: Sequence[Path], seed: int = 0) -> CheckResult:
         "reference CTRs": [case for case in cases if case.ctr],
         **{f"{name} masks": [case for case in cases if name in case.masks] for name in names},
     }
+    if unmasked := [case for case in cases if not case.masks and not case.target]:
+        groups["films without masks"] = unmasked
     if pairs:
         groups["targets"] = pairs
     kinds = declared_kinds(cases)
     notes = [describe_kinds(names, lesions_among(names, kinds), kinds)] if names else []
+    if not names and not pairs:
+        notes.append(
+            "There are no masks, which would be in masks/<structure>/<id>.png. Such films train "
+            "with a teacher, or beside films that have masks under compact:semi."
+        )
     notes += patient_notes(cases)
     if splits_are_drawn and not faults:
         notes.append(f"With no split column, patients are split from the seed ({seed}).")

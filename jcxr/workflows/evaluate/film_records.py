@@ -6,22 +6,22 @@ A record holds digests of a film and of its patient, and a 16x16 thumbnail. Mode
 import base64
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from jcxr.data.case import Case
 from jcxr.data.copies import ThumbnailIndex
-from jcxr.data.fingerprints import Fingerprint, fingerprint_cases, fingerprint_film
+from jcxr.data.film_labels import Head, targets_of
+from jcxr.data.fingerprints import Fingerprint, array_digest, fingerprint_cases, fingerprint_film
 from jcxr.errors import InputError
-from jcxr.imaging.structures import Structures
 from jcxr.io.formats import ENSEMBLE, RUN
 from jcxr.io.patient_names import name_digest
 from jcxr.model_files.locations import NAME_IN_RUN, Location, is_bundled
 
 OWN = "data.jsonl"
-INHERITED = "inherited.jsonl"  # The films that the run's `--init` ancestors learned from.
+INHERITED = "inherited.jsonl"  # The films that the run's `--init` and teacher learned from.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -62,21 +62,24 @@ class FilmRecord:
         )
 
 
-def is_labelled_for(case: Case, structures: Structures) -> bool:
-    """Says whether `case` has a mask of any of `structures` or, if there are none, a target."""
-    if not structures.names:
-        return case.target is not None
-    return not case.labelled.isdisjoint(structures.supervised)
-
-
 def records_of(
-    cases: Sequence[Case], fingerprints: Mapping[str, Fingerprint], structures: Structures
+    cases: Sequence[Case],
+    fingerprints: Mapping[str, Fingerprint],
+    heads: Sequence[Head],
+    learned: Collection[str] = (),
 ) -> list[FilmRecord]:
-    """Describes the `cases` of a run that learns `structures`."""
+    """Describes the `cases` of a run. A case's `masks` digest covers its labels for `heads` too.
+
+    Args:
+        learned: the ids of those that it trains or validates on.
+    """
     records = []
     for case in cases:
-        learned = case.split != "test" and is_labelled_for(case, structures)
-        records.append(FilmRecord.of(case, fingerprints[case.id], learned=learned))
+        record = FilmRecord.of(case, fingerprints[case.id], learned=case.id in learned)
+        if heads:
+            labels = array_digest(list(targets_of(case, heads).values()), record.masks)
+            record = dataclasses.replace(record, masks=labels)
+        records.append(record)
     return records
 
 

@@ -21,7 +21,7 @@ from jcxr.io.files import require_folder
 from jcxr.io.film import Film
 from jcxr.io.masks import read_greys, read_mask
 from jcxr.workflows.evaluate import scoring
-from jcxr.workflows.evaluate.masks import MaskScores, score_masks, summarise_masks
+from jcxr.workflows.evaluate.masks import MaskScores, Predicted, score_masks, summarise_masks
 from jcxr.workflows.evaluate.scoring import ScoringOptions
 from jcxr.workflows.evaluate.selection import select
 
@@ -107,10 +107,10 @@ class _SavedPredictions:
                 f"{self._folder}. If only one split was predicted, give --split."
             )
 
-    def read(self, case: Case, film: Film | None, truth: Masks) -> tuple[Masks, Masks]:
+    def read(self, case: Case, film: Film | None, truth: Masks) -> Predicted:
         """Returns a case's masks and heat maps. It is a `PredictMasks`."""
         shape = next(iter(truth.values())).shape
-        return self._read_masks(case, shape), self._read_heat(case, shape)
+        return Predicted(self._read_masks(case, shape), self._read_heat(case, shape))
 
     def _read_masks(self, case: Case, shape: tuple[int, ...]) -> Masks:
         paths = self.paths.get(case.id, {})

@@ -1,13 +1,14 @@
 """Scores predicted masks against true ones, wherever the predictions come from."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jcxr.data.case import Case, load_case
 from jcxr.evaluation import scoring as metrics
+from jcxr.evaluation.film_labels import FilmLabel
 from jcxr.evaluation.lesions import Tally
 from jcxr.evaluation.scoring import CaseScores
 from jcxr.imaging.structures import Masks
@@ -17,6 +18,7 @@ from jcxr.reporting import report
 from jcxr.reporting.gallery import Gallery
 from jcxr.runtime import cluster
 from jcxr.workflows.evaluate.scoring import (
+    LABEL_TABLE,
     REPORT,
     Row,
     Scores,
@@ -25,12 +27,22 @@ from jcxr.workflows.evaluate.scoring import (
     score_each,
 )
 
-# Maps a case, its film and its true masks to predicted masks and the heat maps of any lesions.
-PredictMasks = Callable[[Case, Film | None, Masks], tuple[Masks, Masks]]
+
+class Predicted(NamedTuple):
+    """Holds a film's predicted masks, the heat maps of any lesions, and any film-level labels."""
+
+    masks: Masks
+    heat: Masks
+    labels: Mapping[str, FilmLabel] = {}
+
+
+# Maps a case, its film and its true masks to what is to be scored.
+PredictMasks = Callable[[Case, Film | None, Masks], Predicted]
 # Changes a case's film before it is predicted, and moves its true masks with it.
 Disturb = Callable[[Case, Film, Masks], tuple[Film, dict[str, np.ndarray]]]
 
 CTR_COLUMNS = ("id", "ctr", "reference", "absolute_error")
+_LABEL_COLUMNS = ("id", "label", "class", "probability", "predicted", "true")
 
 
 @dataclasses.dataclass
@@ -70,11 +82,14 @@ class MaskScores(Scores):
         page = report.evaluation_page(
             self.summary, self.rows, self.ctr_rows, self.scored.gallery, training, self.comparison
         )
-        return {
+        files = {
             "scores.csv": format_table(self.columns, self.rows),
             "ctr.csv": format_table(CTR_COLUMNS, self.ctr_rows),
             REPORT: page,
         }
+        if label_rows := [row for each in self.scored.scores for row in _label_rows(each)]:
+            files[LABEL_TABLE] = format_table(_LABEL_COLUMNS, label_rows)
+        return files
 
 
 class _ScoredFilm(NamedTuple):
@@ -102,7 +117,7 @@ def score_masks(
         film, truth = load_case(case)
         if disturb and film:
             film, truth = disturb(case, film, truth)
-        predicted, heat = predict(case, film, truth)
+        predicted, heat, labels = predict(case, film, truth)
         scores = metrics.score_case(
             case,
             predicted,
@@ -111,6 +126,7 @@ def score_masks(
             tolerance=options.tolerance,
             lesion_names=lesions,
             heat=heat,
+            labels=labels,
         )
         return _ScoredFilm(scores, film, predicted, truth)
 
@@ -144,6 +160,18 @@ def _structure_rows(scores: CaseScores, unit: str) -> list[Row]:
         if name in scores.tallies:
             row |= scores.tallies[name]._asdict()
         rows.append(row)
+    return rows
+
+
+def _label_rows(scores: CaseScores) -> list[Row]:
+    """Returns a row for each class of each head for which the case has a value."""
+    rows = []
+    for column, (head, probabilities) in scores.labels.items():
+        predicted, truth = head.decide(probabilities), head.target(scores.case)
+        for index, name in enumerate(head.classes):
+            figures = float(probabilities[index]), int(predicted[index]), int(truth[index])
+            cells = scores.case.id, column, name, *figures
+            rows.append(dict(zip(_LABEL_COLUMNS, cells, strict=True)))
     return rows
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from jcxr.data.case import Case
+from jcxr.data.film_labels import has_labels
 from jcxr.errors import InputError
 from jcxr.evaluation.ctr import can_measure
 from jcxr.imaging.structures import Masks, names_with_unions, sort_structures
@@ -16,6 +17,7 @@ from jcxr.workflows.evaluate.bone_suppression import SuppressionScores, score_su
 from jcxr.workflows.evaluate.masks import (
     Disturb,
     MaskScores,
+    Predicted,
     ScoredCases,
     score_masks,
     summarise_masks,
@@ -43,7 +45,7 @@ def score_pipeline(
     disturb: Disturb | None = None,
     after_each: Callable[[Case, FilmContext, Masks], None] | None = None,
 ) -> ScoredCases:
-    """Scores the masks and the CTR of those `cases` that have a mask or a CTR to compare with.
+    """Scores those `cases` that have a mask, a CTR or a film-level label to compare with.
 
     Args:
         after_each: is given each case once it is predicted, with its context and true masks.
@@ -52,7 +54,12 @@ def score_pipeline(
         InputError: if there are no such cases.
     """
     names = names_with_unions(pipeline.structures.names)
-    usable = [case for case in cases if case.labelled & names or (case.ctr and can_measure(names))]
+
+    def is_usable(case: Case) -> bool:
+        has_ctr = bool(case.ctr) and can_measure(names)
+        return bool(case.labelled & names) or has_ctr or has_labels(case, pipeline.segmenter.heads)
+
+    usable = list(filter(is_usable, cases))
     if not usable:
         raise InputError(
             f"No film of the split {options.split!r} has a mask of what the model outputs: "
@@ -61,7 +68,7 @@ def score_pipeline(
     lesions = names_with_unions(pipeline.structures.lesions)
     flagged_here: list[str] = []
 
-    def predict(case: Case, film: Film | None, truth: Masks) -> tuple[Masks, Masks]:
+    def predict(case: Case, film: Film | None, truth: Masks) -> Predicted:
         assert film, "Data sets are listed from their images."
         context = FilmContext(film)
         prediction = pipeline.predict(context)
@@ -69,7 +76,7 @@ def score_pipeline(
             flagged_here.append(case.id)
         if after_each:
             after_each(case, context, truth)
-        return prediction.masks, prediction.heat
+        return Predicted(prediction.masks, prediction.heat, prediction.labels)
 
     scored = score_masks(usable, predict, lesions, options, disturb)
     if flagged := [name for own in cluster.gather(flagged_here) for name in own]:

@@ -27,6 +27,7 @@ Row = dict[str, Any]
 REPORT = "report.html"
 OUTPUTS = ("scores.csv", "ctr.csv", "summary.json", REPORT)
 CHECKPOINT_TABLE = "checkpoints.csv"
+LABEL_TABLE = "film_labels.csv"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,7 +144,7 @@ def write_scores(out: OutputFolder, scores: Scores, training: TrainingRecord | N
         files = scores._files(training)
         report = files.pop(REPORT)  # It goes last, since it marks a run as finished.
         out.write(files | {"summary.json": format_json(scores.summary), REPORT: report})
-        for name in {"ctr.csv", CHECKPOINT_TABLE} - files.keys():
+        for name in {"ctr.csv", CHECKPOINT_TABLE, LABEL_TABLE} - files.keys():
             out.remove(name)
 
     cluster.on_first(write)

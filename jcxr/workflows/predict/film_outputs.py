@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jcxr.data.film_labels import Head
 from jcxr.evaluation.ctr import ENLARGED, Measurement
 from jcxr.evaluation.zones import ZONES
 from jcxr.imaging.structures import Structures, names_with_unions, related_names, sort_structures
@@ -17,6 +18,7 @@ from jcxr.io.film import Film
 from jcxr.io.masks import encode_greys, encode_mask
 from jcxr.io.views import is_pa_or_unstated
 from jcxr.methods.bone_suppression import Suppression
+from jcxr.reporting import text
 
 COLUMNS = (
     *("id", "status", "ctr", "message", "heart_width_px", "chest_width_px", "view", "file"),
@@ -38,6 +40,7 @@ class ResultsSchema:
         structures: the model's outputs, of which some are `lesions`.
         caveat: what every row and the report must say of the model.
         overlays: whether each film has an overlay file.
+        labels: the columns of `cases.csv` that the model predicts.
     """
 
     columns: Sequence[str]
@@ -45,6 +48,7 @@ class ResultsSchema:
     lesions: Sequence[str]
     caveat: str
     overlays: bool
+    labels: Sequence[str] = ()
 
     @functools.cached_property
     def mask_names(self) -> list[str]:
@@ -105,10 +109,17 @@ def pictures_of_any_model(folder: Path, name: str) -> list[str]:
     ]
 
 
-def columns(lesions: Sequence[str]) -> list[str]:
-    """Lists the columns of `results.csv` for a model that finds `lesions`."""
+def columns(lesions: Sequence[str], heads: Sequence[Head]) -> list[str]:
+    """Lists the columns of `results.csv` for a model that finds `lesions` and has `heads`."""
     facts = ("found", "score", *ZONES)
-    return [*COLUMNS, *(f"{name}_{fact}" for name in lesions for fact in facts)]
+    of_lesions = [f"{name}_{fact}" for name in lesions for fact in facts]
+    return [*COLUMNS, *of_lesions, *(column for head in heads for column in _head_columns(head))]
+
+
+def _head_columns(head: Head) -> list[str]:
+    """Names the column of a head's predicted value, and then those of its probabilities."""
+    value = text.predicted_column(head.column)
+    return [value, *(f"{value}_{name}" for name in head.classes)]
 
 
 def describe(result: Prediction | Suppression) -> dict[str, Any]:
@@ -125,6 +136,9 @@ def describe(result: Prediction | Suppression) -> dict[str, Any]:
         row[f"{name}_found"] = "yes" if result.masks[name].any() else "no"
         figures = {"score": lesions.score, **lesions.shares}
         row |= {f"{name}_{key}": round(value, 6) for key, value in figures.items()}
+    for label in result.labels.values():
+        cells = [label.value, *(round(score, 6) for score in label.scores.tolist())]
+        row |= zip(_head_columns(label.head), cells, strict=True)
     if result.measurement:
         row |= _ctr_cells(result.film, result.measurement)
     return row

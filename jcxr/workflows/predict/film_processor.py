@@ -94,8 +94,10 @@ class FilmProcessor:
             raise InputError(f"{model} has no stages to draw. Leave out --stages.")
         self._predictor = Builder().predictor(stored)
         names, lesions = stored.structures.names, stored.structures.lesions
-        columns = [*film_outputs.columns(lesions), *self._tags]
-        self.schema = ResultsSchema(columns, names, lesions, _caveat(stored), options.overlays)
+        columns = [*film_outputs.columns(lesions, stored.heads), *self._tags]
+        labels = [head.column for head in stored.heads]
+        caveat = _caveat(stored)
+        self.schema = ResultsSchema(columns, names, lesions, caveat, options.overlays, labels)
         self.pictures = ReportPictures(lesions)
 
         content = str(model).encode() if model in UNSUPERVISED else locate(model).read_bytes()

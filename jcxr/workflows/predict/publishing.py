@@ -79,6 +79,7 @@ def publish(
         pictures.by_id(),
         schema.structures,
         schema.lesions,
+        labels=schema.labels,
         caveat=schema.caveat,
         linked=schema.overlays,
     )

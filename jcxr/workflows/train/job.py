@@ -1,6 +1,7 @@
 """Trains a model, scores it on the test split, and writes a report. `run` lists the stages."""
 
 import dataclasses
+import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from ml_collections import ConfigDict
 
 from jcxr.config.files import split_spec
 from jcxr.data.cache import Cache
-from jcxr.data.case import Case, SplitRule
+from jcxr.data.case import Case
 from jcxr.data.folder import load_datasets
 from jcxr.data.patients import patient_notes
 from jcxr.imaging.kinds import describe_kinds
@@ -18,13 +19,14 @@ from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.inference.options import PredictOptions
 from jcxr.io.output_folder import OutputFolder
 from jcxr.methods.shape_model import ShapeModels, learn_shapes
-from jcxr.model_files.building import Builder
-from jcxr.model_files.contents import TrainedNetwork
+from jcxr.model_files.building import Builder, Predictor
+from jcxr.model_files.contents import StoredModel, TrainedNetwork
 from jcxr.model_files.locations import NAME_IN_RUN, UNTRAINED_IN_RUN, Location
 from jcxr.model_files.model import Model
 from jcxr.model_files.reading import read_network
 from jcxr.model_files.writing import to_bytes
 from jcxr.models.network import Variables
+from jcxr.reporting.gallery import Gallery
 from jcxr.reporting.report import TrainingRecord
 from jcxr.runtime import cluster
 from jcxr.runtime.compilation_cache import cache_compilations
@@ -32,6 +34,7 @@ from jcxr.training import loop
 from jcxr.training.logs import read_log
 from jcxr.workflows.evaluate import film_records, selection
 from jcxr.workflows.evaluate.film_records import FilmRecord
+from jcxr.workflows.evaluate.masks import ScoredCases, summarise_masks
 from jcxr.workflows.evaluate.models import score_model
 from jcxr.workflows.evaluate.scoring import Scores, ScoringOptions, write_scores
 from jcxr.workflows.train import run_folder
@@ -40,6 +43,7 @@ from jcxr.workflows.train.dataset import Dataset, example_maker, prepare
 from jcxr.workflows.train.demo import demo_cases
 from jcxr.workflows.train.recipe import Recipe
 from jcxr.workflows.train.setup import Setup, set_up
+from jcxr.workflows.train.teaching import teach
 
 logger = logging.getLogger(__name__)
 
@@ -98,15 +102,16 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Run:
         recipe = Recipe(setup.config, model.network, setup.devices, start)  # It starts compiling.
         builder = Builder()
         dataset = _load_dataset(setup, model, cases, builder, workdir)
-        inherited = cluster.on_first(_record_run, workdir, setup, dataset, model.split_rule)
+        inherited = cluster.on_first(_record_run, workdir, setup, dataset, model)
+        if setup.teacher:
+            dataset = _teach(setup, setup.teacher, model, dataset, builder)
         model = _with_facts_of_data(model, setup, dataset)
 
-        notes = patient_notes(cases) + selection.unrecorded_notes(_ancestors(setup))
+        notes = patient_notes(cases) + selection.unrecorded_notes(setup.ancestors)
         model, training = _fit(setup, model, recipe, dataset, out, notes)
 
         predictor = builder.predictor(model)
-        split, to_score = _cases_to_score(dataset, inherited, notes)
-        scores = score_model(predictor, to_score, ScoringOptions(split), notes)
+        scores = _score(setup, predictor, dataset, inherited, notes)
         write_scores(out, scores, training)
     return Run(workdir, Model(model, workdir, predictor), scores)
 
@@ -120,19 +125,16 @@ def _default_workdir(config: ConfigDict | str, data: Sequence[Path]) -> Path:
     return Path("runs", "-".join(filter(None, (Path(name).stem, preset, datasets))))
 
 
-def _ancestors(setup: Setup) -> list[Location]:
-    return [setup.init] if setup.init else []
-
-
 def _untrained_model(setup: Setup, cases: Sequence[Case], workdir: Path) -> TrainedNetwork:
     """Describes the model to be trained, from the listing of the films alone. It has no weights."""
     structures, split_rule = cluster.on_first(
         run_folder.as_begun, workdir, setup.structures(cases), setup.split_rule
     )
+    heads = cluster.on_first(run_folder.recorded_heads, workdir) or setup.heads(cases)
     options = setup.config.predict.to_dict()
     del options["shape_model"]
     return TrainedNetwork(
-        network=dataclasses.replace(setup.architecture, structures=structures),
+        network=dataclasses.replace(setup.architecture, structures=structures, heads=heads),
         variables={},
         preprocessing=Preprocessing(**setup.config.data),
         options=PredictOptions(**options),
@@ -152,28 +154,44 @@ def _load_dataset(
     make = example_maker(preprocessor, model.structures)
     return prepare(
         cases,
-        model.structures,
+        model.network,
         Cache(workdir / run_folder.CACHE, make, cache_key),
         rule=model.split_rule,
         recorded_splits=cluster.on_first(run_folder.recorded_splits, workdir),
         pretrained=setup.pretrained_structures,
+        taught=setup.taught_structures,
     )
 
 
-def _record_run(workdir: Path, setup: Setup, dataset: Dataset, rule: SplitRule) -> list[FilmRecord]:
+def _teach(
+    setup: Setup, teacher: StoredModel, model: TrainedNetwork, dataset: Dataset, builder: Builder
+) -> Dataset:
+    """Adds the masks of `teacher` to the training films, as `model` will see them."""
+    return teach(
+        dataset,
+        builder.pipeline(teacher),
+        builder.preprocessor(model.preprocessing, model.lung_model, model.bone_model),
+        name=hashlib.sha256(to_bytes(teacher)).hexdigest(),
+        min_agreement=setup.config.teacher.min_agreement,
+    )
+
+
+def _record_run(
+    workdir: Path, setup: Setup, dataset: Dataset, model: TrainedNetwork
+) -> list[FilmRecord]:
     """Records the run in its folder, and returns the films that its ancestors learned from."""
-    inherited = film_records.history(_ancestors(setup))
+    inherited = film_records.history(setup.ancestors)
+    own = dataset.records(with_teacher=bool(setup.teacher))
     return run_folder.record(
-        workdir, setup.settings, dataset.structures, rule, dataset.records(), inherited
+        workdir, setup.settings, model.network, model.split_rule, own, inherited
     )
 
 
 def _with_facts_of_data(model: TrainedNetwork, setup: Setup, dataset: Dataset) -> TrainedNetwork:
     """Adds to `model` whether it is synthetic, and its shape model if it is to have one."""
-    cases = dataset.split("train")
-    synthetic = all(case.synthetic for case in cases)
-    if setup.pretrained and not setup.pretrained.synthetic:
-        synthetic = False
+    cases = dataset.with_masks("train")
+    # Only real masks make a model fit for real films.
+    synthetic = all(each.synthetic for each in (*cases, setup.pretrained, setup.teacher) if each)
     shapes: ShapeModels = {}
     if setup.config.predict.shape_model:
         shapes = learn_shapes(cases, model.structures.names, model.preprocessing)
@@ -223,15 +241,24 @@ def _describe_hardware(setup: Setup) -> str:
     return f"{devices} in {cluster.count()} processes" if cluster.count() > 1 else devices
 
 
-def _cases_to_score(
-    dataset: Dataset, inherited: Sequence[FilmRecord], notes: list[str]
-) -> tuple[str, list[Case]]:
-    """Picks the test films that neither the run nor an ancestor knows, or else another split."""
+def _score(
+    setup: Setup,
+    predictor: Predictor,
+    dataset: Dataset,
+    inherited: Sequence[FilmRecord],
+    notes: list[str],
+) -> Scores:
+    """Scores the test films that neither the run nor an ancestor knows, or else another split."""
     cases = dataset.cases
+    ancestors = {"--init": setup.init, "the teacher": setup.teacher}
+    learner = " or ".join(name for name, ancestor in ancestors.items() if ancestor)
     test = selection.of_split(cases, "test", notes)
-    test = selection.unseen(inherited, test, cases, "--init", notes, dataset.fingerprints)
-    if {case.id for case in test} & {case.id for case in dataset.split("test")}:
-        return "test", test
-    split = "val" if dataset.split("val") else "train"
-    notes.append(f"The data has no test films to score. Scores on {split} flatter the model.")
-    return split, selection.of_split(cases, split, notes)
+    test = selection.unseen(inherited, test, cases, learner, notes, dataset.fingerprints)
+    if {case.id for case in test} & {case.id for case in dataset.scorable("test")}:
+        return score_model(predictor, test, ScoringOptions("test"), notes)
+    for split in filter(dataset.scorable, ("val", "train")):
+        notes.append(f"The data has no test films to score. Scores on {split} flatter the model.")
+        chosen = selection.of_split(cases, split, notes)
+        return score_model(predictor, chosen, ScoringOptions(split), notes)
+    notes.append("The model is not scored, since no film has masks to compare with.")
+    return summarise_masks(ScoredCases([], Gallery(), [], notes), ScoringOptions("test"))

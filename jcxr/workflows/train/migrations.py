@@ -1,13 +1,15 @@
 """Brings the `run.json` of an older run folder up to the newest format.
 
 All that jcxr knows of older run records is here. Format 2 adds the kinds of the structures and the
-version of the split rule. A record of either format may lack config keys that are younger than it.
+version of the split rule, and format 3 the classes of film-level heads. A record of any format may
+lack config keys that are younger than it.
 """
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jcxr.data.film_labels import Head
 from jcxr.imaging.kinds import lesions_of_version_4
 from jcxr.imaging.structures import Structures
 from jcxr.io.formats import RUN
@@ -22,6 +24,7 @@ _BEFORE_IT_WAS_ADDED = {
     "data.steps": "none",
     "data.trim_borders": False,
     "encoder_weights": "imagenet",
+    "heads": "",
     "kinds": "",
     "lung_model": "",
     "optimiser.encoder_factor": 1.0,
@@ -30,10 +33,14 @@ _BEFORE_IT_WAS_ADDED = {
     "predict.opening": 0,
     "predict.shape_model": False,
     "structures": "",
+    "teacher.min_agreement": 0.0,
+    "teacher.model": "",
     "train.edge_weight": 0.0,
+    "train.head_weight": 0.1,
     "train.max_repeats": 1,
     "train.patience": 0,
     "train.prior": 0.0,
+    "train.unmasked_share": 0.5,
 }
 
 
@@ -45,12 +52,14 @@ class RunRecord(NamedTuple):
         added_settings: those of them that the migration supplied, since the file lacks them.
         lesions: which of its structures are lesions. None if their names decided that.
         split_version: of the `SplitRule` that drew its splits.
+        heads: its network's film-level heads.
     """
 
     settings: dict[str, Any]
     added_settings: dict[str, Any]
     lesions: tuple[str, ...] | None
     split_version: int
+    heads: tuple[Head, ...] = ()
 
     def with_its_kinds(self, structures: Structures) -> Structures:
         """Returns `structures`, of which those are lesions that were when the run began."""
@@ -68,7 +77,8 @@ def read_run_record(workdir: Path) -> RunRecord | None:
     added = {key: value for key, value in _BEFORE_IT_WAS_ADDED.items() if key not in recorded}
     if stored["format"] == 1:
         return RunRecord(added | recorded, added, lesions=None, split_version=1)
-    return RunRecord(added | recorded, added, tuple(stored["lesions"]), stored["split_version"])
+    lesions, heads = tuple(stored["lesions"]), tuple(map(Head.from_json, stored.get("heads", ())))
+    return RunRecord(added | recorded, added, lesions, stored["split_version"], heads)
 
 
 def without_added_keys(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,8 +16,9 @@ from ml_collections import ConfigDict
 from jcxr.data import pipeline
 from jcxr.data.augment.policies import AUGMENTATIONS
 from jcxr.data.batch import Batch
-from jcxr.data.case import subsample
+from jcxr.data.case import Case, subsample
 from jcxr.data.examples import Example
+from jcxr.data.film_labels import Head
 from jcxr.errors import InputError
 from jcxr.imaging.structures import Structures
 from jcxr.model_files.contents import TrainedNetwork
@@ -27,6 +28,7 @@ from jcxr.models.network import Network, Variables
 from jcxr.ops.platforms import without_x64
 from jcxr.runtime import cluster
 from jcxr.training import task, transfer
+from jcxr.training.label_task import LabelTask
 from jcxr.training.loop import TrainingJob, TrainingPlan
 from jcxr.training.optimisers import OPTIMISERS, SCHEDULES, with_encoder_factor
 from jcxr.training.step import TrainState
@@ -48,10 +50,11 @@ def make_network(config: ConfigDict, structures: Structures) -> Network:
     name = options.pop("name")
     activation, _ = task.LOSSES[config.loss]
     network = Network(name, options, structures, activation)
+    stand_in = (Head("label", ("a", "b")),) if config.heads else ()  # The films decide the classes.
     if options.get("rectify_logits") and activation != "softmax":
         raise InputError(f"{config.loss} needs negative logits. Set model.rectify_logits to false.")
     try:
-        network.shapes(config.data.size)
+        dataclasses.replace(network, heads=stand_in).shapes(config.data.size)
     except InputError:
         raise
     except Exception as error:  # It may be the user's code.
@@ -104,13 +107,17 @@ class Recipe:
             save_best: is given the variables of each model that is the best so far.
         """
         config = self._config
-        train_cases = dataset.split("train")
-        val_cases = subsample(config.train.validation_films, dataset.split("val"))
+        masked, unmasked = dataset.with_masks("train"), dataset.unmasked_training()
+        train_cases = masked + [case for case in unmasked if case.id in dataset.taught]
+        val_cases = [
+            *subsample(config.train.validation_films, dataset.with_masks("val")),
+            *subsample(config.train.validation_films, dataset.with_labels_alone("val")),
+        ]
         variants = AUGMENTATIONS[config.augment.name].variants
-        plan = make_plan(config.train, len(train_cases), variants)
+        plan = make_plan(config.train, len(masked) + len(unmasked), variants)
         in_order = functools.partial(
             pipeline.ordered_batches,
-            fetch=dataset.cache.get,
+            fetch=dataset.fetch,
             structures=dataset.structures,
             batch_size=config.train.batch_size // config.train.accumulate,
         )
@@ -122,13 +129,17 @@ class Recipe:
 
         peak_rate = config.optimiser.learning_rate
         schedule = SCHEDULES[config.optimiser.schedule]
-        cases = pipeline.oversample_small_datasets(train_cases, config.train.max_repeats)
+        masked, unmasked = (
+            pipeline.oversample_small_datasets(cases, config.train.max_repeats)
+            for cases in (masked, unmasked)
+        )
+        batches = make_batches(config, self._network, masked, dataset.fetch, trainer.rows, unmasked)
         return TrainingJob(
             trainer=trainer,
             plan=plan,
             initial_state=state,
             learning_rate=lambda step: peak_rate * schedule(step, plan.steps),
-            batches=make_batches(config, self._network, cases, dataset.cache.get, trainer.rows),
+            batches=batches,
             validation=in_order(val_cases, rows=trainer.data_parallel.rows) if val_cases else None,
             save_best=save_best,
         )
@@ -171,9 +182,14 @@ def make_trainer(
         clip_norm=config.optimiser.clip_norm,
     )
     factor = config.optimiser.encoder_factor
+    objective = task.make_task(
+        network, config.loss, training_set, edge_weight=config.train.edge_weight
+    )
+    if network.heads:
+        objective = LabelTask(objective, network.heads, config.train.head_weight)
     return Trainer(
         network if factor else pretrained.frozen(network),
-        task.make_task(network, config.loss, training_set, edge_weight=config.train.edge_weight),
+        objective,
         with_encoder_factor(optimiser, factor),
         devices,
         batch_size=config.train.batch_size,
@@ -189,6 +205,7 @@ def make_batches(
     cases: Sequence[Any],
     fetch: Callable[[Any], Example],
     rows: Sequence[int] | None = None,
+    unmasked: Sequence[Case] = (),
 ) -> grain.MapDataset:
     """Returns `pipeline.training_batches` with the config's augmentation, batch size and seed."""
     policy: Any = AUGMENTATIONS[config.augment.name]
@@ -201,13 +218,16 @@ def make_batches(
         batch_size=config.train.batch_size,
         seed=config.seed,
         rows=rows,
+        unmasked=unmasked,
+        unmasked_share=config.train.unmasked_share,
     )
 
 
 def blank_batch(config: ConfigDict, network: Network, rows: Sequence[int]) -> Batch:
     """Returns a batch with the shapes and dtypes of a training batch, without reading any data."""
     size = config.data.size
-    blank = Example(np.zeros((size, size), np.float32), {})
+    labels = {head.column: np.zeros(len(head.classes), np.float32) for head in network.heads}
+    blank = Example(np.zeros((size, size), np.float32), {}, labels=labels)
     batches: Any = make_batches(config, network, cases=[None], fetch=lambda _: blank, rows=rows)
     return batches[0]
 
@@ -220,7 +240,7 @@ def make_plan(config: ConfigDict, film_count: int, variants: int) -> TrainingPla
 
     Args:
         config: the `train` section of a config.
-        film_count: the size of the train split.
+        film_count: how many films it learns from.
         variants: how many times an epoch shows each film.
     """
     examples = config.epochs * film_count * variants

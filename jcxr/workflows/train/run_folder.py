@@ -1,6 +1,7 @@
 """Guards a run folder, which belongs to one config, one data set and one job at a time."""
 
 import contextlib
+import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from jcxr.data.cache import clear_cache
 from jcxr.data.case import SplitRule
+from jcxr.data.film_labels import Head
 from jcxr.errors import InputError, bullets
 from jcxr.imaging.structures import Structures
 from jcxr.io.files import write_text
@@ -15,6 +17,7 @@ from jcxr.io.formats import RUN
 from jcxr.io.output_folder import STATE_FOLDER, OutputFolder, held_by_first_process
 from jcxr.io.own_folders import RUN_MARKER
 from jcxr.model_files.locations import CHECKPOINTS, NAME_IN_RUN
+from jcxr.models.network import Network
 from jcxr.training.checkpoints import kept_steps
 from jcxr.workflows.evaluate import film_records, scoring
 from jcxr.workflows.evaluate.film_records import FilmRecord
@@ -109,6 +112,12 @@ def as_begun(
     return record.with_its_kinds(structures), rule._replace(version=record.split_version)
 
 
+def recorded_heads(workdir: Path) -> tuple[Head, ...]:
+    """Returns the heads that the run began with, whose classes a corrected test film leaves be."""
+    record = read_run_record(workdir)
+    return record.heads if record else ()
+
+
 def changed_kinds(workdir: Path, structures: Structures) -> list[str]:
     """Describes how the kinds of `structures` differ from those that the run recorded, if any."""
     record = read_run_record(workdir)
@@ -141,14 +150,14 @@ def changed_films(workdir: Path, records: Sequence[FilmRecord]) -> list[str]:
         if was.film != record.film:
             changes.append(f"the film of {was.id} changed")
         if was.masks != record.masks and was.split != "test":
-            changes.append(f"the masks of {was.id} changed")
+            changes.append(f"the masks or labels of {was.id} changed")
     return changes
 
 
 def record(
     workdir: Path,
     settings: Mapping[str, Any],
-    structures: Structures,
+    network: Network,
     rule: SplitRule,
     own: Sequence[FilmRecord],
     inherited: Sequence[FilmRecord],
@@ -165,7 +174,11 @@ def record(
     if inherited:
         write_text(workdir / film_records.INHERITED, film_records.format_records(inherited))
     if not RUN.is_at(workdir):
-        facts = {"lesions": structures.lesions, "split_version": rule.version}
+        facts = {
+            "lesions": network.structures.lesions,
+            "split_version": rule.version,
+            "heads": [dataclasses.asdict(head) for head in network.heads],
+        }
         RUN.write(workdir, {"settings": dict(settings), **facts})
     return inherited
 

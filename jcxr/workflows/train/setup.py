@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from jcxr.config import values
 from jcxr.config.files import load_spec
 from jcxr.data.case import Case, SplitRule
+from jcxr.data.film_labels import Head, choose_heads
 from jcxr.data.folder import declared_kinds
 from jcxr.errors import InputError, suggest
 from jcxr.imaging.kinds import (
@@ -25,7 +26,7 @@ from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures, canonical_name
 from jcxr.model_files.contents import StoredModel, TrainedNetwork
 from jcxr.model_files.locations import DEFAULT, Location
-from jcxr.model_files.reading import file_digest, read_network
+from jcxr.model_files.reading import file_digest, read_network, read_segmenter
 from jcxr.models import catalogue
 from jcxr.models.encoders.pretrained import BACKBONE, find_weights, with_backbone
 from jcxr.models.network import IMAGE, Network
@@ -46,6 +47,7 @@ class Setup:
         pretrained: that model.
         encoder_file: the file of its encoder's first weights, if it starts from one.
         lung_model, bone_model: those that it names, or that its preprocessing needs.
+        teacher: the model that draws the masks that training films lack, if there is one.
         split_rule: for data with no split of its own.
         settings: what its run folder records.
     """
@@ -59,6 +61,7 @@ class Setup:
     encoder_file: Path | None
     lung_model: StoredModel | None
     bone_model: TrainedNetwork | None
+    teacher: StoredModel | None
     split_rule: SplitRule
     settings: dict[str, Any]
 
@@ -72,14 +75,30 @@ class Setup:
         """Returns the structures of the model that it fine-tunes, if any."""
         return self.pretrained.structures.names if self.pretrained else ()
 
+    @property
+    def taught_structures(self) -> tuple[str, ...]:
+        """Returns the structures of its teacher, if any."""
+        return self.teacher.structures.names if self.teacher else ()
+
+    @property
+    def ancestors(self) -> list[Location]:
+        """Lists where the model that it fine-tunes and its teacher lie. It learns what they did."""
+        return [location for location in (self.init, self.config.teacher.model) if location]
+
+    def heads(self, cases: Sequence[Case]) -> tuple[Head, ...]:
+        """Returns the film-level heads that its network has once it is trained on `cases`."""
+        columns = [column.strip() for column in self.config.heads.split(",") if column.strip()]
+        return choose_heads(columns, cases) if columns else ()
+
     def kinds(self, cases: Sequence[Case]) -> dict[str, str]:
-        """Returns the kinds that the config declares, or else the data, or else that model."""
+        """Returns the kinds that the config declares, or else the data, or else those models."""
         kinds = read_kinds(self.config.kinds, "The config's kinds")
-        names = sorted({*self.pretrained_structures, *(n for case in cases for n in case.masks)})
+        known = (*self.pretrained_structures, *self.taught_structures)
+        names = sorted({*known, *(name for case in cases for name in case.masks)})
         if unknown := declared_without_masks(kinds, names):
             advice = suggest(unknown[0], names)
             raise InputError(f"The config's kinds has {unknown[0]}, which has no masks. {advice}")
-        for weaker in (declared_kinds(cases), self._pretrained_kinds()):
+        for weaker in (declared_kinds(cases), _kinds_of(self.pretrained), _kinds_of(self.teacher)):
             kinds |= {name: kind for name, kind in weaker.items() if not declared_kind(name, kinds)}
         return kinds
 
@@ -89,15 +108,18 @@ class Setup:
             require_targets(cases)
             return Structures(())
         kinds = self.kinds(cases)
-        return choose_structures(cases, self.requested, self.pretrained_structures, kinds)
+        return choose_structures(
+            cases, self.requested, self.pretrained_structures, self.taught_structures, kinds
+        )
 
-    def _pretrained_kinds(self) -> dict[str, str]:
-        """Returns that model's kinds, less those that follow from the name, and were undeclared."""
-        if not self.pretrained:
-            return {}
-        lesions = set(self.pretrained.structures.lesions)
-        declared = lesions ^ set(lesions_of_version_4(self.pretrained_structures))
-        return {name: LESION if name in lesions else ORGAN for name in declared}
+
+def _kinds_of(model: StoredModel | None) -> dict[str, str]:
+    """Returns a model's kinds, less those that follow from the name, and were undeclared."""
+    if not model:
+        return {}
+    lesions = set(model.structures.lesions)
+    declared = lesions ^ set(lesions_of_version_4(model.structures.names))
+    return {name: LESION if name in lesions else ORGAN for name in declared}
 
 
 def set_up(
@@ -136,6 +158,7 @@ def set_up(
     bone_location = config.bone_model if preprocessing.needs_bones else None
     lung_model = read_lung_model(lung_location) if lung_location else None
     bone_model = None if bone_location is None else read_bone_model(bone_location)
+    teacher = read_segmenter(config.teacher.model) if config.teacher.model else None
     encoder_file = None
     if pretrained:
         architecture = with_backbone(architecture, pretrained.network.options.get(BACKBONE))
@@ -146,7 +169,12 @@ def set_up(
         architecture, encoder_file = find_weights(architecture, config.encoder_weights)
 
     settings = _settings(config, structures, init, demo=demo)
-    for key, location in (("lung model", lung_location), ("bone model", bone_location)):
+    locations = {
+        "lung model": lung_location,
+        "bone model": bone_location,
+        "teacher": config.teacher.model,
+    }
+    for key, location in locations.items():
         if location:
             settings[key] = file_digest(location)
     if source_digest := catalogue.digest(architecture.name):
@@ -163,6 +191,7 @@ def set_up(
         encoder_file=encoder_file,
         lung_model=lung_model,
         bone_model=bone_model,
+        teacher=teacher,
         split_rule=SplitRule(config.seed),
         settings=settings,
     )
