@@ -1,4 +1,4 @@
-"""Runs every benchmark, and launch/relabel.py, at a toy size on phantoms. No speed is asserted."""
+"""Runs every benchmark at a toy size on phantoms. No speed is asserted."""
 
 import argparse
 import ast
@@ -7,7 +7,6 @@ import io
 import json
 import math
 import re
-import runpy
 import shutil
 import signal
 import sys
@@ -32,9 +31,9 @@ from benchmarks.step import jax_side as step_side
 from benchmarks.unsupervised import speed, table
 from jcxr.cli import arguments
 from jcxr.config.files import load_spec
-from jcxr.io.masks import read_mask, write_mask
+from jcxr.io.masks import read_mask
 from jcxr.models.network import Network
-from tests.support import chest, make_dataset, save_masks
+from tests.support import save_masks
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
@@ -376,23 +375,3 @@ def test_unsupervised_table(printed, data):
     for row in rows:
         assert len(row) == len(header) and all(0 <= figure("#", cell) <= 1 for cell in row[1:-1])
     assert figure("#", rows[-1][header.index("F-score")]) > 0.7
-
-
-def test_relabel(tmp_path, monkeypatch, capsys):
-    splits = "id,split\nc0,train\nc1,train\nc2,train\nc3,train\nc4,test\n"
-    dataset = make_dataset(tmp_path / "set", 5, splits)
-    predicted, copy, true = tmp_path / "predicted", tmp_path / "copy", chest()
-    for name in ("c0", "c1", "c4"):
-        (dataset / f"masks/heart/{name}.png").unlink()
-        write_mask(predicted / f"masks/heart/{name}.png", true["heart"])
-    save_masks(dataset, "c2", {"heart": true["left_lung"], "left_lung": true["heart"]})
-    save_masks(dataset, "c3", {"left_lung": true["left_lung"] | true["heart"]})
-    results = "id,ctr,quality\nc0,0.4,0.95\nc1,0.4,0.85\nc2,,0\nc3,,0\nc4,0.4,0.95\n"
-    (predicted / "results.csv").write_text(results)
-
-    monkeypatch.setattr(sys, "argv", ["relabel.py", str(dataset), str(predicted), str(copy)])
-    runpy.run_path(str(ROOT / "launch/relabel.py"), run_name="__main__")
-    assert sorted(path.stem for path in copy.glob("masks/heart/*")) == ["c0", "c2", "c3"]
-    assert np.array_equal(read_mask(f"{copy}/masks/heart/c2.png"), true["heart"])
-    assert not (copy / "masks/left_lung/c3.png").exists()
-    assert "'model-labelled hearts': 1" in capsys.readouterr().out

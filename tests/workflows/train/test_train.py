@@ -64,7 +64,7 @@ def test_changed_data_is_refused_by_name(own_run, phantoms, train, tmp_path):
     (data / "cases.csv").write_text(table.replace("0001,test", "0001,train"))
     result = train(own_run, data=data)
     assert result.status == 2
-    assert "the masks of synthetic_0003 changed" in result.err
+    assert "the masks or labels of synthetic_0003 changed" in result.err
     assert "the split of synthetic_0001 changed from test to train" in result.err
     assert not (own_run / "cache").exists()
 
