@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jcxr.ops import platforms
+from jcxr.runtime.parallel import in_background
 
 logger = logging.getLogger(__name__)
 
@@ -63,8 +64,11 @@ def _has_flash_attention(shape: tuple[int, ...]) -> bool:
         y, backward = jax.vjp(_flash_attention, x, x, x)
         return backward(y)
 
-    try:
+    def compile_gradients() -> None:
         jax.jit(gradients).lower(jax.ShapeDtypeStruct((1, *shape), jnp.bfloat16)).compile()
+
+    try:
+        in_background(compile_gradients).result()  # Another thread is outside the caller's `pmap`.
     except Exception as error:  # The GPU, cuDNN, JAX and XLA each refuse in their own way.
         logger.info("Attention runs without cuDNN, and so more slowly (%.200s).", error)
         return False

@@ -81,3 +81,19 @@ def test_trapezoid():
 def test_adam_keeps_only_its_moments_and_their_count():
     adam = optimisers.adam(epsilon=1e-6, weight_decay=0.5, clip_norm=6)
     assert len(jax.tree.leaves(adam.init({"bias": jnp.ones(2)}))) == 3
+
+
+@pytest.mark.parametrize("name", optimisers.OPTIMISERS)
+@pytest.mark.parametrize("factor", [0, 0.1])
+def test_the_encoders_factor_spares_its_adapter_and_the_decoder(name, factor):
+    plain = optimisers.OPTIMISERS[name](epsilon=1e-6, weight_decay=0.5, clip_norm=1e9)
+    assert optimisers.with_encoder_factor(plain, 1) is plain  # So older checkpoints fit.
+    scaled = optimisers.with_encoder_factor(plain, factor)
+    layer = {"kernel": np.eye(2, dtype=np.float32)}
+    params = {"encoder": {"transformer": layer, "adapter": layer}, "decoder": {"a": layer}}
+    expected, found = (
+        jax.jit(lambda p, each=each: each.update(p, each.init(p), p)[0])(params)
+        for each in (plain, scaled)
+    )
+    expected["encoder"]["transformer"]["kernel"] *= factor
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), found, expected)

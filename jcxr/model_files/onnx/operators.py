@@ -157,7 +157,7 @@ def _iota(graph: Graph, eqn: Any) -> str:
 
 
 def _dot(graph: Graph, eqn: Any, lhs: Value, rhs: Value) -> str:
-    """Translates `dot_general` into an Einsum, with a letter for each axis."""
+    """Translates `dot_general` into a MatMul if it is one, or else an Einsum, which is slower."""
     (lhs_contracted, rhs_contracted), (lhs_batch, rhs_batch) = eqn.params["dimension_numbers"]
     letters = iter(string.ascii_lowercase)
     left = [next(letters) for _ in eqn.invars[0].aval.shape]
@@ -166,6 +166,10 @@ def _dot(graph: Graph, eqn: Any, lhs: Value, rhs: Value) -> str:
         right[j] = left[i]
     batch = [left[i] for i in lhs_batch]
     free = [letter for letter in left + right if (letter in left) != (letter in right)]
+    summed = [left[i] for i in lhs_contracted]
+    is_of_matrices = len(free) == 2 and len(summed) == 1
+    if is_of_matrices and (left, right) == ([*batch, free[0], *summed], [*batch, *summed, free[1]]):
+        return graph.add("MatMul", lhs, rhs)
     equation = f"{''.join(left)},{''.join(right)}->{''.join(batch + free)}"
     return graph.add("Einsum", lhs, rhs, equation=equation)
 
