@@ -7,16 +7,20 @@ narrowed, and the program holds only operations that ONNX has.
 import functools
 import logging
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jcxr.ops import platforms
 from jcxr.runtime.parallel import in_background
 
 logger = logging.getLogger(__name__)
+
+_MAX_FLASH_ERROR = 0.05  # Rounding to bfloat16 gives about a tenth of this.
 
 
 def dense(x: jax.Array, kernel: jax.Array, dtype: Any) -> jax.Array:
@@ -46,6 +50,10 @@ def attention(queries: jax.Array, keys: jax.Array, values: jax.Array) -> jax.Arr
     on_gpu = queries.dtype == jnp.bfloat16 and platforms.default_platform() == "gpu"
     if on_gpu and _has_flash_attention(queries.shape[1:]):
         return _flash_attention(queries, keys, values)
+    return _plain_attention(queries, keys, values)
+
+
+def _plain_attention(queries: jax.Array, keys: jax.Array, values: jax.Array) -> jax.Array:
     scaled = queries * (1 / math.sqrt(queries.shape[-1]))
     q, k, v = (x.swapaxes(1, 2) for x in (scaled, keys, values))
     scores = jnp.matmul(q, k.swapaxes(2, 3), preferred_element_type=jnp.float32)
@@ -53,26 +61,44 @@ def attention(queries: jax.Array, keys: jax.Array, values: jax.Array) -> jax.Arr
 
 
 def _flash_attention(queries: jax.Array, keys: jax.Array, values: jax.Array) -> jax.Array:
-    return jax.nn.dot_product_attention(queries, keys, values, implementation="cudnn")
+    """Calls cuDNN. JAX has its gradients only for an even number of tokens, so one may be added."""
+    attend = functools.partial(jax.nn.dot_product_attention, implementation="cudnn")
+    n, tokens, _, _ = queries.shape
+    if tokens % 2 == 0:
+        return attend(queries, keys, values)
+    q, k, v = (jnp.pad(x, ((0, 0), (0, 1), (0, 0), (0, 0))) for x in (queries, keys, values))
+    return attend(q, k, v, key_value_seq_lengths=jnp.full(n, tokens, jnp.int32))[:, :tokens]
 
 
 @functools.cache
 def _has_flash_attention(shape: tuple[int, ...]) -> bool:
-    """Tries to compile cuDNN's attention and its gradients, for one film's (tokens, heads, D)."""
-
-    def gradients(x: jax.Array) -> Any:
-        y, backward = jax.vjp(_flash_attention, x, x, x)
-        return backward(y)
-
-    def compile_gradients() -> None:
-        jax.jit(gradients).lower(jax.ShapeDtypeStruct((1, *shape), jnp.bfloat16)).compile()
-
+    """Says whether cuDNN's attention works here, by a trial on (tokens, heads, D) of one film."""
     try:
-        in_background(compile_gradients).result()  # Another thread is outside the caller's `pmap`.
+        # Another thread is outside the program that the caller is tracing.
+        in_background(functools.partial(_try_flash_attention, shape)).result()
     except Exception as error:  # The GPU, cuDNN, JAX and XLA each refuse in their own way.
-        logger.info("Attention runs without cuDNN, and so more slowly (%.200s).", error)
+        logger.warning("Attention runs without cuDNN, and so more slowly (%.200s).", error)
         return False
     return True
+
+
+def _try_flash_attention(shape: tuple[int, ...]) -> None:
+    """Raises an error unless cuDNN gives the results and the gradients of plain attention."""
+
+    def with_gradients(attend: Callable[..., jax.Array], inputs: jax.Array) -> jax.Array:
+        queries, keys, values, grad_output = inputs
+        y, backward = jax.vjp(attend, queries, keys, values)
+        return jnp.stack([y, *backward(grad_output)]).astype(jnp.float32)
+
+    @jax.jit
+    def relative_error(inputs: jax.Array) -> jax.Array:
+        expected = with_gradients(_plain_attention, inputs)
+        difference = with_gradients(_flash_attention, inputs) - expected
+        return jnp.linalg.norm(difference) / jnp.linalg.norm(expected)
+
+    inputs = np.random.default_rng(0).standard_normal((4, 1, *shape)).astype(jnp.bfloat16)
+    if not relative_error(inputs) < _MAX_FLASH_ERROR:
+        raise ArithmeticError("its results are wrong")
 
 
 def _summed_in_float32(a: jax.Array, b: jax.Array, axes: tuple[int, int]) -> jax.Array:

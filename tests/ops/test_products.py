@@ -72,15 +72,22 @@ def test_attention_equals_jaxs():
     np.testing.assert_allclose(jax.jit(products.attention)(*QKV), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("has_cudnn", [True, False])
-def test_a_gpu_takes_flash_attention_if_that_compiles(has_cudnn, monkeypatch):
-    def flash(queries, keys, values):
-        if not has_cudnn:
-            raise RuntimeError("cuDNN is not detected.")
-        return 0 * values
+@pytest.mark.parametrize("cudnn", ["sound", "missing", "wrong"])
+def test_a_gpu_takes_flash_attention_only_if_it_passes_a_trial(cudnn, monkeypatch):
+    """XLA's attention stands in for cuDNN's, and like it refuses an odd number of tokens."""
+    xlas, calls = jax.nn.dot_product_attention, []
 
+    def stand_in(queries, keys, values, implementation, **lengths):
+        calls.append(len(queries))
+        if cudnn == "missing" or queries.shape[1] % 2:
+            raise NotImplementedError
+        return xlas(queries, keys, values, **lengths if cudnn == "sound" else {})
+
+    expected = jax.jit(products.attention)(*QKV)
     monkeypatch.setattr(platforms, "default_platform", lambda: "gpu")
-    monkeypatch.setattr(products, "_flash_attention", flash)
+    monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)
     monkeypatch.setattr(products, "_has_flash_attention", products._has_flash_attention.__wrapped__)
     step = jax.pmap(lambda qkv: products.attention(*qkv), devices=jax.devices("cpu")[:1])
-    assert np.asarray(step(QKV[None].astype(jnp.bfloat16))).any() != has_cudnn
+    found = np.float32(step(QKV[None].astype(jnp.bfloat16)))[0]
+    np.testing.assert_allclose(found, expected, atol=0.03)
+    assert calls == ([1, 2] if cudnn == "sound" else [1])
