@@ -24,7 +24,7 @@ def get_config(preset: str = "") -> ConfigDict:
     }
     config.data.size = 512
     config.augment.update(degrees=15.0, shift=0.12)
-    config.optimiser.update(learning_rate=0.001, encoder_factor=0.05, clip_norm=1.0)
+    config.optimiser.update(learning_rate=0.002, encoder_factor=0.01, clip_norm=1.0)
     config.train.update(batch_size=8, edge_weight=10.0)
     config.predict.average_shifts = False
     config.demo.update(encoder_weights="none", optimiser={"encoder_factor": 1.0})
@@ -33,6 +33,7 @@ def get_config(preset: str = "") -> ConfigDict:
     if preset == "quick":
         config.model.update(width=8, finest=2)
         config.data.size = 192
-        config.optimiser.update(learning_rate=0.004, encoder_factor=0.0)
+        config.optimiser.update(name="muon", learning_rate=0.015, schedule="trapezoid")
+        config.optimiser.encoder_factor = 0.0
         config.train.update(steps=400, batch_size=4, validation_films=0)
     return config

@@ -221,7 +221,7 @@ def test_a_run_needs_its_folder_of_weights_only_to_begin(
     flags = ["train", "--config=dinov2:quick", f"--data={phantoms}", "--config.data.size=32"]
     flags += ["--config.model.decoder=fcn", "--config.model.width=2", "--config.augment.name=none"]
     flags += ["--config.train.steps=2", "--config.train.batch_size=1", "--config.loss=dice"]
-    flags += ["--config.optimiser.encoder_factor=0"]
+    flags += ["--config.optimiser.encoder_factor=0", "--config.optimiser.name=adam"]
     first = *flags, f"--config.encoder_weights={folder}", f"--workdir={tmp_path}/first"
     assert jcxr_cli(*first).status == 0
     theirs = safetensors.numpy.load_file(folder / "model.safetensors")["layernorm.weight"]
