@@ -1,0 +1,42 @@
+"""Tests the model-labelled clavicles in `annotations/`."""
+
+import collections
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from jcxr.data.folder import load_datasets
+from tests.support import summary_of
+
+FOLDER = Path(__file__).parents[1] / "annotations"
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.json")), ids=lambda path: path.name)
+def test_each_film_has_both_clavicles_on_the_patients_sides(path):
+    content = json.loads(path.read_text())
+    assert "model-labelled" in content["info"]["description"].lower()
+    names = {category["id"]: category["name"] for category in content["categories"]}
+    columns = collections.defaultdict(dict)
+    for annotation in content["annotations"]:
+        (polygon,) = annotation["segmentation"]
+        assert len(polygon) >= 16 and 0 <= min(polygon) < max(polygon) <= 512
+        columns[annotation["image_id"]][names[annotation["category_id"]]] = np.mean(polygon[::2])
+    assert len(columns) == len(content["images"]) == len(content["annotations"]) / 2
+    assert all(own["right_clavicle"] < own["left_clavicle"] for own in columns.values())
+
+
+def test_they_import_and_two_tracings_agree_as_the_manual_says(real_data, jcxr_cli, tmp_path):
+    if not (real_data / "nih").is_dir():
+        pytest.skip("JCXR_DATA has no nih")
+    for name in ("nih_clavicles", "nih_clavicles_second"):
+        words = FOLDER / f"{name}.json", tmp_path / name, "--images", real_data / "nih/images"
+        assert jcxr_cli("import", "coco", *words).status == 0
+    cases = load_datasets([tmp_path / "nih_clavicles"])
+    assert len({case.patient for case in cases}) == len(cases)
+    assert sum(case.split == "test" for case in cases) == 20
+    folders = tmp_path / "nih_clavicles", tmp_path / "nih_clavicles_second"
+    assert jcxr_cli("score", *folders, "--out", tmp_path / "out").status == 0
+    dice = summary_of(tmp_path / "out")["structures"]["clavicles"]["dice"]
+    assert (dice["n"], dice["mean"]) == (10, pytest.approx(0.953, abs=0.003))
