@@ -2,6 +2,7 @@
 
 python -m jcxr.main --config configs/compact.py --data DIR         the accurate recipe
 python -m jcxr.main --config configs/compact.py:quick --data DIR   a good model in seconds
+python -m jcxr.main --config configs/compact.py:semi --data DIR    also learns from unmasked films
 python -m jcxr.main --config configs/compact.py                    a demonstration on phantoms
 """
 
@@ -9,7 +10,7 @@ from ml_collections import ConfigDict
 
 from jcxr.config import defaults
 
-PRESETS = ("quick",)
+PRESETS = ("quick", "semi")
 
 
 def get_config(preset: str = "") -> ConfigDict:
@@ -29,4 +30,8 @@ def get_config(preset: str = "") -> ConfigDict:
         config.optimiser.update(learning_rate=0.015, weight_decay=0.0)
         config.train.update(steps=600, max_repeats=3, validation_films=0, log_every=20)
         config.predict.average_shifts = False
+    if preset == "semi":
+        config.teacher.rounds = 1
+        config.augment.unmasked_factor = 1.5
+        config.train.validation_films = 0  # A few films would choose the model by chance.
     return config

@@ -13,7 +13,7 @@ def defaults() -> ConfigDict:
             "structures": "",
             "kinds": "",
             "heads": "",
-            "teacher": {"model": "", "min_agreement": 0.0},
+            "teacher": {"model": "", "rounds": 0, "min_agreement": 0.0},
             "lung_model": "",
             "bone_model": "bones",
             "data": {
@@ -39,6 +39,7 @@ def defaults() -> ConfigDict:
                 "noise": 0.02,
                 "clutter": 0.0,
                 "decoys": 0.0,
+                "unmasked_factor": 1.0,
             },
             "loss": "sigmoid_dice_width",
             "optimiser": {

@@ -49,6 +49,7 @@ _RANGES = {
     "optimiser.clip_norm": (1e-9, math.inf),
     "predict.opening": (0, OPENING_GRID),
     "teacher.min_agreement": (0, 1),
+    "teacher.rounds": (0, 10),
     "train.unmasked_share": (0.05, 0.95),
     "train.prior": (0, 0.5),
     "train.accumulate": (1, math.inf),
@@ -130,7 +131,7 @@ def _check_bone_suppression(values: Mapping[str, Any]) -> None:
         raise InputError(
             "Bone suppression learns from whole films. Set no data.steps or lung_model."
         )
-    if values["heads"] or values["teacher.model"]:
+    if values["heads"] or values["teacher.model"] or values["teacher.rounds"]:
         raise InputError("Bone suppression learns from pairs of films. Set no heads or teacher.")
     if values["predict.shape_model"]:
         raise InputError("Bone suppression has no masks to refine. Set no predict.shape_model.")

@@ -6,6 +6,7 @@ Training batch i depends on the seed and i alone, so a run can resume at any ste
 import collections
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import grain
 import numpy as np
@@ -19,6 +20,18 @@ from jcxr.runtime.parallel import threads
 
 _ENDLESS = 2**40  # More batches than any run takes.
 _SEEDS = 2**31  # More than any run's seed.
+
+
+class UnmaskedFilms(NamedTuple):
+    """Holds the training cases that have no masks of their own, and how batches take them.
+
+    Attributes:
+        share: the fraction of the examples that are theirs, if there are any other cases.
+    """
+
+    cases: Sequence[Case]
+    augmentation: Augmentation
+    share: float
 
 
 def oversample_small_datasets(cases: Sequence[Case], max_repeats: int) -> list[Case]:
@@ -44,8 +57,7 @@ def training_batches(
     batch_size: int,
     seed: int,
     rows: Sequence[int] | None = None,
-    unmasked: Sequence[Case] = (),
-    unmasked_share: float = 0.5,
+    unmasked: UnmaskedFilms | None = None,
 ) -> grain.MapDataset:
     """Returns an endless data set of shuffled and augmented batches.
 
@@ -56,24 +68,26 @@ def training_batches(
         structures: gives the order of the mask channels.
         batch_size: the number of examples in a batch, over all processes.
         rows: the indices within each batch that this process reads. By default, all.
-        unmasked: further cases, which have no masks of their own. They have epochs of their own,
-            so that thousands of them do not crowd out twenty `cases`.
-        unmasked_share: the fraction of the examples that are theirs, if there are both kinds.
+        unmasked: further films. They have epochs of their own, so that thousands of them do not
+            crowd out twenty `cases`.
     """
 
-    def stream(own: Sequence[Case], own_seed: int) -> grain.MapDataset:
+    def stream(own: Sequence[Case], policy: Augmentation, own_seed: int) -> grain.MapDataset:
         def load(index: int, rng: np.random.Generator) -> Batch:
             variant, case_index = divmod(index, len(own))
-            example, augment_params = augmentation(fetch(own[case_index]), variant, rng)
+            example, augment_params = policy(fetch(own[case_index]), variant, rng)
             return stack_example(example, structures, augment_params)
 
-        indices = grain.MapDataset.range(len(own) * augmentation.variants)
+        indices = grain.MapDataset.range(len(own) * policy.variants)
         return indices.seed(own_seed).shuffle().repeat().random_map(load)
 
-    examples = stream(cases or unmasked, seed)
-    if cases and unmasked:
-        streams = [examples, stream(unmasked, seed + _SEEDS)]
-        examples = grain.MapDataset.mix(streams, [1 - unmasked_share, unmasked_share])
+    if unmasked and unmasked.cases:
+        examples = stream(unmasked.cases, unmasked.augmentation, seed + _SEEDS)
+        if cases:
+            streams = [stream(cases, augmentation, seed), examples]
+            examples = grain.MapDataset.mix(streams, [1 - unmasked.share, unmasked.share])
+    else:
+        examples = stream(cases, augmentation, seed)
     return _batch_rows(examples, _ENDLESS, batch_size, rows)
 
 

@@ -1,7 +1,8 @@
 """Defines the augmentation policies that `augment.name` chooses from."""
 
 import dataclasses
-from typing import ClassVar, Protocol
+from collections.abc import Mapping
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from jcxr.imaging.geometry import about_centre, rotation, scaling, shift, transl
 from jcxr.imaging.structures import mirror_name
 
 _GRID_NODES = 6  # Along each side of the grids in `AugmentParams`.
+_PROBABILITIES = ("flip", "clutter", "decoys")
 
 # An example after the host's augmentation, and what the device has still to apply to it.
 Augmented = tuple[Example, AugmentParams | None]
@@ -187,6 +189,13 @@ class Eightfold:
         if variant & 4:
             limits["shift"] = self.shift
         return RandomAugmentation(**limits)(example, 0, rng)
+
+
+def make_augmentation(settings: Mapping[str, Any], factor: float = 1) -> Augmentation:
+    """Builds the policy of a config's `augment` section, with its limits times `factor`."""
+    policy: Any = AUGMENTATIONS[settings["name"]]
+    names = [field.name for field in dataclasses.fields(policy)]
+    return policy(**{k: settings[k] * (1 if k in _PROBABILITIES else factor) for k in names})
 
 
 def flip_left_right(example: Example) -> Example:

@@ -76,6 +76,11 @@ class Dataset:
             and not (case.patient_is_named and case.patient.casefold() in names)
         ]
 
+    def teachable(self, *, complete: bool = False) -> list[Case]:
+        """Returns the training cases that lack a mask of any output, or with `complete` all."""
+        cases = self.with_masks("train") + self.without_masks
+        return [c for c in cases if complete or not c.labelled.issuperset(self.structures.names)]
+
     def unmasked_training(self) -> list[Case]:
         """Returns those `without_masks` that have a teacher's masks or a film-level label."""
         cases = self.without_masks

@@ -1,7 +1,6 @@
 """Trains a model, scores it on the test split, and writes a report. `run` lists the stages."""
 
 import dataclasses
-import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,7 +19,7 @@ from jcxr.inference.options import PredictOptions
 from jcxr.io.output_folder import OutputFolder
 from jcxr.methods.shape_model import ShapeModels, learn_shapes
 from jcxr.model_files.building import Builder, Predictor
-from jcxr.model_files.contents import StoredModel, TrainedNetwork
+from jcxr.model_files.contents import TrainedNetwork
 from jcxr.model_files.locations import NAME_IN_RUN, UNTRAINED_IN_RUN, Location
 from jcxr.model_files.model import Model
 from jcxr.model_files.reading import read_network
@@ -42,8 +41,8 @@ from jcxr.workflows.train.auxiliary_models import implied_lung_model
 from jcxr.workflows.train.dataset import Dataset, example_maker, prepare
 from jcxr.workflows.train.demo import demo_cases
 from jcxr.workflows.train.recipe import Recipe
+from jcxr.workflows.train.rounds import Lesson, prepare_lesson
 from jcxr.workflows.train.setup import Setup, set_up
-from jcxr.workflows.train.teaching import teach
 
 logger = logging.getLogger(__name__)
 
@@ -103,12 +102,11 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Run:
         builder = Builder()
         dataset = _load_dataset(setup, model, cases, builder, workdir)
         inherited = cluster.on_first(_record_run, workdir, setup, dataset, model)
-        if setup.teacher:
-            dataset = _teach(setup, setup.teacher, model, dataset, builder)
         model = _with_facts_of_data(model, setup, dataset)
 
         notes = patient_notes(cases) + selection.unrecorded_notes(setup.ancestors)
-        model, training = _fit(setup, model, recipe, dataset, out, notes)
+        lesson = prepare_lesson(setup, model, recipe, dataset, builder, out)
+        model, training = _fit(setup, model, recipe, lesson, out, notes)
 
         predictor = builder.predictor(model)
         scores = _score(setup, predictor, dataset, inherited, notes)
@@ -163,25 +161,12 @@ def _load_dataset(
     )
 
 
-def _teach(
-    setup: Setup, teacher: StoredModel, model: TrainedNetwork, dataset: Dataset, builder: Builder
-) -> Dataset:
-    """Adds the masks of `teacher` to the training films, as `model` will see them."""
-    return teach(
-        dataset,
-        builder.pipeline(teacher),
-        builder.preprocessor(model.preprocessing, model.lung_model, model.bone_model),
-        name=hashlib.sha256(to_bytes(teacher)).hexdigest(),
-        min_agreement=setup.config.teacher.min_agreement,
-    )
-
-
 def _record_run(
     workdir: Path, setup: Setup, dataset: Dataset, model: TrainedNetwork
 ) -> list[FilmRecord]:
     """Records the run in its folder, and returns the films that its ancestors learned from."""
     inherited = film_records.history(setup.ancestors)
-    own = dataset.records(with_teacher=bool(setup.teacher))
+    own = dataset.records(with_teacher=bool(setup.teacher or setup.config.teacher.rounds))
     return run_folder.record(
         workdir, setup.settings, model.network, model.split_rule, own, inherited
     )
@@ -202,7 +187,7 @@ def _fit(
     setup: Setup,
     model: TrainedNetwork,
     recipe: Recipe,
-    dataset: Dataset,
+    lesson: Lesson,
     out: OutputFolder,
     notes: Sequence[str],
 ) -> tuple[TrainedNetwork, TrainingRecord]:
@@ -215,7 +200,8 @@ def _fit(
         save(NAME_IN_RUN, variables)
         out.remove(UNTRAINED_IN_RUN)
 
-    job = recipe.job(dataset, keep_best)
+    dataset = lesson.dataset
+    job = recipe.job(dataset, keep_best, lesson.earlier_round)
     if cluster.is_first() and not (out.path / NAME_IN_RUN).exists():
         save(UNTRAINED_IN_RUN, job.initial_state.variables)
 
@@ -230,6 +216,8 @@ def _fit(
 
     progress = loop.train(job, out.path)
     facts["Training"] = f"{progress.step} steps in {progress.seconds / 60:.1f} min on {hardware}"
+    if lesson.steps:
+        facts["Earlier rounds"] = f"{lesson.steps} steps in {lesson.seconds / 60:.1f} min"
     facts["Model"] = f"that of step {progress.best_step}"
     best = cluster.on_first(lambda: read_network(out.path).variables)
     record = TrainingRecord(facts, setup.settings, read_log(out.path))

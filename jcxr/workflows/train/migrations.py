@@ -18,6 +18,7 @@ from jcxr.io.formats import RUN
 _BEFORE_IT_WAS_ADDED = {
     "augment.clutter": 0.0,
     "augment.decoys": 0.0,
+    "augment.unmasked_factor": 1.0,
     "bone_model": "bones",
     "data.margin": 0.08,
     "data.square": False,
@@ -35,6 +36,7 @@ _BEFORE_IT_WAS_ADDED = {
     "structures": "",
     "teacher.min_agreement": 0.0,
     "teacher.model": "",
+    "teacher.rounds": 0,
     "train.edge_weight": 0.0,
     "train.head_weight": 0.1,
     "train.max_repeats": 1,

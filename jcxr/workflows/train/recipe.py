@@ -14,7 +14,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jcxr.data import pipeline
-from jcxr.data.augment.policies import AUGMENTATIONS
+from jcxr.data.augment.policies import AUGMENTATIONS, make_augmentation
 from jcxr.data.batch import Batch
 from jcxr.data.case import Case, subsample
 from jcxr.data.examples import Example
@@ -37,6 +37,7 @@ from jcxr.workflows.train.dataset import Dataset
 
 _DEFAULT_VALIDATIONS = 10
 _MAX_FILMS_FOR_STATISTICS = 500
+_LATER_ROUNDS = 1.5  # A self-taught round's default length, over that for the masked films alone.
 
 
 @without_x64()
@@ -100,11 +101,17 @@ class Recipe:
             self._compiling = self._start_compiling(training_set=())
 
     @without_x64()
-    def job(self, dataset: Dataset, save_best: Callable[[Variables], None]) -> TrainingJob:
+    def job(
+        self,
+        dataset: Dataset,
+        save_best: Callable[[Variables], None],
+        earlier_round: Variables | None = None,
+    ) -> TrainingJob:
         """Returns the job that trains on `dataset`.
 
         Args:
             save_best: is given the variables of each model that is the best so far.
+            earlier_round: the variables to go on from, in a run that has taught itself.
         """
         config = self._config
         masked, unmasked = dataset.with_masks("train"), dataset.unmasked_training()
@@ -115,6 +122,8 @@ class Recipe:
         ]
         variants = AUGMENTATIONS[config.augment.name].variants
         plan = make_plan(config.train, len(masked) + len(unmasked), variants)
+        if earlier_round and masked:
+            plan = make_plan(config.train, len(masked), variants, stretch=_LATER_ROUNDS)
         in_order = functools.partial(
             pipeline.ordered_batches,
             fetch=dataset.fetch,
@@ -122,10 +131,14 @@ class Recipe:
             batch_size=config.train.batch_size // config.train.accumulate,
         )
 
-        trainer, state = self._compiling or self._start_compiling(in_order(train_cases))
-        sample = in_order(subsample(_MAX_FILMS_FOR_STATISTICS, train_cases))
-        statistics = cluster.on_first(self._network.statistics, sample)
-        state = state._replace(batch_stats=state.batch_stats | statistics)
+        self._compiling = self._compiling or self._start_compiling(in_order(train_cases))
+        trainer, state = self._compiling
+        if earlier_round:
+            state = trainer.initial_state(earlier_round)
+        else:
+            sample = in_order(subsample(_MAX_FILMS_FOR_STATISTICS, train_cases))
+            statistics = cluster.on_first(self._network.statistics, sample)
+            state = state._replace(batch_stats=state.batch_stats | statistics)
 
         peak_rate = config.optimiser.learning_rate
         schedule = SCHEDULES[config.optimiser.schedule]
@@ -208,18 +221,17 @@ def make_batches(
     unmasked: Sequence[Case] = (),
 ) -> grain.MapDataset:
     """Returns `pipeline.training_batches` with the config's augmentation, batch size and seed."""
-    policy: Any = AUGMENTATIONS[config.augment.name]
-    settings = {field.name: config.augment[field.name] for field in dataclasses.fields(policy)}
+    settings = config.augment.to_dict()
+    stronger = make_augmentation(settings, config.augment.unmasked_factor)
     return pipeline.training_batches(
         cases,
         fetch,
         network.structures,
-        policy(**settings),
+        make_augmentation(settings),
         batch_size=config.train.batch_size,
         seed=config.seed,
         rows=rows,
-        unmasked=unmasked,
-        unmasked_share=config.train.unmasked_share,
+        unmasked=pipeline.UnmaskedFilms(unmasked, stronger, config.train.unmasked_share),
     )
 
 
@@ -232,7 +244,9 @@ def blank_batch(config: ConfigDict, network: Network, rows: Sequence[int]) -> Ba
     return batches[0]
 
 
-def make_plan(config: ConfigDict, film_count: int, variants: int) -> TrainingPlan:
+def make_plan(
+    config: ConfigDict, film_count: int, variants: int, stretch: float = 1
+) -> TrainingPlan:
     """Works out how many steps to take, and how often to validate.
 
     The length is `steps` if that is set, or else `epochs`. With neither, it grows as the square
@@ -242,10 +256,11 @@ def make_plan(config: ConfigDict, film_count: int, variants: int) -> TrainingPla
         config: the `train` section of a config.
         film_count: how many films it learns from.
         variants: how many times an epoch shows each film.
+        stretch: multiplies the length, unless `steps` or `epochs` sets it.
     """
     examples = config.epochs * film_count * variants
     if not examples:
-        examples = 1000 * math.sqrt(max(film_count, 50))
+        examples = stretch * 1000 * math.sqrt(max(film_count, 50))
     steps = config.steps or math.ceil(examples / config.batch_size)
 
     if config.patience and config.epochs and not config.steps:

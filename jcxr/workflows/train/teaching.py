@@ -65,11 +65,7 @@ def teach(
         cache.add(case)
         return bool(cache.get(case).masks)
 
-    cases = [
-        case
-        for case in (*dataset.with_masks("train"), *dataset.without_masks)
-        if min_agreement or not case.labelled.issuperset(structures.names)
-    ]
+    cases = dataset.teachable(complete=min_agreement > 0)
     found = share_films(has_masks, cases, "Teaching")
     taught = {case.id: cache for case, has in zip(cases, found, strict=True) if has}
     if not taught and not dataset.with_masks("train"):
