@@ -7,7 +7,6 @@ a second call goes on from the first. Time them on a quiet machine.
 """
 
 import argparse
-import json
 import shutil
 import statistics
 import time
@@ -68,7 +67,6 @@ def run_once(
     if not record.exists():
         config = jcxr.get_config(spec)
         config.seed = seed
-        config.update_from_flattened_dict(json.loads(args.changes))
         started = time.monotonic()
         jcxr.train(config, data=data, workdir=workdir)
         record.write_text(str(time.monotonic() - started))
@@ -102,7 +100,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--masks", type=int, default=20, help="how many films keep theirs")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--split", default="test", choices=("val", "test"))
-    parser.add_argument("--changes", default="{}", help="to every config, as JSON by dotted key")
     args = parser.parse_args(argv)
     results = {}
     for number, (arm, (spec, data)) in enumerate(arms(args).items()):

@@ -19,7 +19,7 @@ INTRODUCTION = """# Python reference
 """
 # In the order of a user's work.
 NAMES = """
-    load Model Prediction Lesions Suppression read Film
+    load Model Prediction Lesions FilmLabel Suppression read Film
     get_config train Run evaluate Scores metrics.dice metrics.jaccard metrics.ctr
     add_network config.defaults config.load InputError JcxrError
 """.split()  # noqa: SIM905

@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 import jcxr
-from benchmarks import faults, feed, forms, gpu, lesions, training, trust
+from benchmarks import faults, feed, forms, gpu, lesions, semi, training, trust
 from benchmarks.everything import __main__ as everything
 from benchmarks.everything import calls
 from benchmarks.parts import __main__ as parts
@@ -154,13 +154,14 @@ def cells(line):
 
 def test_every_benchmark_has_a_test():
     """A benchmark is a `__main__.py`, or any other program that none of those starts."""
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/test_benchmarks*.py"))
     missing = []
     for path in (ROOT / "benchmarks").rglob("*.py"):
         is_program = '__name__ == "__main__"' in path.read_text()
         is_helper = path.name != "__main__.py" and path.with_name("__main__.py").exists()
         words = path.relative_to(ROOT / "benchmarks").with_suffix("").parts
         test = "_".join(["test", *words]).removesuffix("___main__")
-        if is_program and not is_helper and test not in globals():
+        if is_program and not is_helper and f"def {test}(" not in tests:
             missing.append(test)
     assert not missing
 
@@ -375,3 +376,19 @@ def test_unsupervised_table(printed, data):
     for row in rows:
         assert len(row) == len(header) and all(0 <= figure("#", cell) <= 1 for cell in row[1:-1])
     assert figure("#", rows[-1][header.index("F-score")]) > 0.7
+
+
+def test_semi(printed, phantoms, toy_config, tmp_path, monkeypatch):
+    toys = {spec: load_spec(str(toy_config)) for spec in ("compact", "compact:semi")}
+    toys["compact:semi"].teacher.rounds = 1
+    monkeypatch.setattr(jcxr, "get_config", toys.get)
+    lines = printed(semi, phantoms, "--out", tmp_path, "--masks=4", "--seeds=1")
+    assert [line.partition(": ")[0] for line in lines[::3]] == [
+        "compact, few masks",
+        "compact, all masks",
+        "compact:semi, its other films",
+    ]
+    assert lines[1].endswith("0% of the gap")
+    assert len(list(tmp_path.glob("few/masks/heart/*"))) == 4
+    assert not (tmp_path / "rest/masks").exists()
+    assert (tmp_path / "arm2-seed0/teacher-1").is_dir()

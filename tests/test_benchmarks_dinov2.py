@@ -40,7 +40,8 @@ def stand_in(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "executable", str(path))
 
 
-def test_jcxr_is_set_beside_the_fastest_setting(stand_in, capsys):
+def test_dinov2(stand_in, capsys):
+    """Sets jcxr beside the fastest setting."""
     benchmark.main(["--settings", "float32", "bfloat16", "float32-compiled"])
     printed = capsys.readouterr().out
     assert printed.count("1.50 times as fast (1.50 to 1.50) as PyTorch, float32-compiled") == 3

@@ -16,7 +16,7 @@ from jcxr.errors import InputError
 from jcxr.runtime.cluster import jax_internals
 from jcxr.runtime.cluster.process_group import ProcessGroup
 from jcxr.training.logs import read_log
-from tests.support import TINY, rows_of, until
+from tests.support import QUICK, TINY, rows_of, summary_of, until
 
 SCRIPT = Path(__file__).parents[2] / "launch/local.sh"
 
@@ -82,6 +82,28 @@ def test_two_processes_of_two_devices_equal_one_process_on_a_batch_of_17(
     assert rows_of(two / "scores.csv") == rows_of(one / "scores.csv")
     assert read_log(two)[1:] == [pytest.approx(row) for row in read_log(one)[1:]]
     assert len(list((two / "tensorboard").iterdir())) == 1
+
+
+def test_two_processes_share_the_teaching_and_learn_heads_as_one_does(
+    launch, run, phantoms, tmp_path, jcxr_cli
+):
+    data = shutil.copytree(phantoms, tmp_path / "data")
+    for path in sorted(data.glob("masks/*/*[13579].png")):
+        path.unlink()
+    rows = [
+        f"synthetic_{n:04},{'test' if n > 15 else 'train'},{'ab'[n % 3 % 2]}" for n in range(20)
+    ]
+    (data / "cases.csv").write_text("\n".join(["id,split,kind", *rows]))
+    arguments = [*QUICK, "--config.optimiser.name=adam", "--config.train.steps=6", "--data", data]
+    arguments += [f"--config.teacher.model={run}", "--config.heads=kind"]
+    arguments += ["--config.train.batch_size=3"]
+    one, two = tmp_path / "one", tmp_path / "two"
+    assert "it learns from 8 of them" in jcxr_cli("train", *arguments, "--workdir", one).err
+    finish(launch(2, 1, *arguments, "--workdir", two), 0)
+    ours, theirs = (load_file(folder / "model.safetensors") for folder in (one, two))
+    for name in ours:
+        np.testing.assert_allclose(theirs[name], ours[name], rtol=0, atol=1e-4)
+    assert summary_of(two)["labels"]["kind"]["n"] == 4
 
 
 def test_after_a_sigterm_a_kill_and_a_move_to_one_process_the_weights_are_an_unbroken_runs(

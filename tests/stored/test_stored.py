@@ -172,3 +172,17 @@ def test_a_data_set_needs_no_version_but_a_newer_one_is_refused(
         (data / "jcxr.json").write_text(json.dumps({"format": version}))
     result = jcxr_cli("check", data)
     assert (result.status, "newer jcxr" in result.err) == (status, version == 2)
+
+
+def test_a_stopped_run_with_a_head_resumes_and_ends_as_it_did(tmp_path, jcxr_cli):
+    run, data = (shutil.copytree(STORED / each, tmp_path / each) for each in ("run-3", DATA.name))
+    rows = [f"synthetic_{n:04},{'ab'[n % 2]}" for n in range(10)]
+    (data / "cases.csv").write_text("\n".join(["id,kind", *rows]))
+    train = "steps=402", "validation_films=1", "validate_every=400"
+    flags = [*SMALL, "--config.heads=kind", *(f"--config.train.{x}" for x in train)]
+    result = jcxr_cli("train", *flags, "--data", data, "--workdir", run)
+    assert (result.status, "Resuming from step 400" in result.err) == (0, True)
+    assert dice(run) == pytest.approx([0.9486, 0.8377], abs=1e-3)
+    for model in (run, STORED / "model-7.safetensors"):
+        label = jcxr.load(model).predict(DATA / "images/synthetic_0000.png").labels["kind"]
+        assert label.probabilities["a"] == pytest.approx(0.1261, abs=1e-3)

@@ -179,7 +179,8 @@ def _with_facts_of_data(model: TrainedNetwork, setup: Setup, dataset: Dataset) -
     synthetic = all(each.synthetic for each in (*cases, setup.pretrained, setup.teacher) if each)
     shapes: ShapeModels = {}
     if setup.config.predict.shape_model:
-        shapes = learn_shapes(cases, model.structures.names, model.preprocessing)
+        outlined = cases or dataset.cases[:1]  # With no masks, it says how many it needs.
+        shapes = learn_shapes(outlined, model.structures.names, model.preprocessing)
     return dataclasses.replace(model, synthetic=synthetic, shapes=shapes)
 
 
