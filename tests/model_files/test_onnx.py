@@ -61,7 +61,7 @@ def test_onnxruntime_gives_the_same_probabilities(kind, run, phantoms, tmp_path,
 )
 def test_what_onnx_cannot_hold_is_refused(last_step, message, run, tmp_path, jcxr_cli, monkeypatch):
     forward = export.forward
-    monkeypatch.setattr(export, "forward", lambda *args: last_step(forward(*args)))
+    monkeypatch.setattr(export, "forward", lambda *args: (last_step(forward(*args).maps), {}))
     result = jcxr_cli("export", run, tmp_path / "m.onnx")
     assert (result.status, list(tmp_path.iterdir())) == (2, [])
     assert message in result.err

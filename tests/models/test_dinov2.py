@@ -191,7 +191,7 @@ def test_onnx_is_float32_and_equal_even_on_a_cpu_with_bfloat16(name, tmp_path, m
     monkeypatch.setattr(platforms, "_cpu_has_bfloat16", lambda: True)
     theirs = onnxruntime.InferenceSession(to_onnx(model)).run(None, {"image": films[:, None]})[0]
     assert np.ptp(theirs) > 1e-2
-    np.testing.assert_allclose(theirs, [forward(film) for film in films], atol=1e-5)
+    np.testing.assert_allclose(theirs, [forward(film).maps for film in films], atol=1e-5)
 
 
 def test_a_model_file_with_an_absurd_backbone_is_refused(folder):

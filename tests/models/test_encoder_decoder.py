@@ -117,7 +117,7 @@ def test_a_model_file_and_onnx_give_the_same(parts, tmp_path):
     forward = compile_forward(stored.network, stored.options, stored.variables, size)
     theirs = onnxruntime.InferenceSession(to_onnx(model)).run(None, {"image": films[:, None]})[0]
     assert np.ptp(theirs) > 1e-3
-    np.testing.assert_allclose(theirs, [forward(film) for film in films], atol=2e-4)
+    np.testing.assert_allclose(theirs, [forward(film).maps for film in films], atol=2e-4)
 
 
 def test_a_wrong_name_is_met_with_the_right_one(jcxr_cli, tmp_path):

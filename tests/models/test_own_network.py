@@ -129,5 +129,5 @@ def test_flaxs_usual_layers_export(monkeypatch):
     films = np.random.default_rng(0).random((3, 1, 16, 16), np.float32)
     (theirs,) = onnxruntime.InferenceSession(to_onnx(model)).run(None, {"image": films})
     assert theirs.std() > 0.01
-    ours = forward(model.network, model.options, variables, films[:, 0])
+    ours = forward(model.network, model.options, variables, films[:, 0]).maps
     np.testing.assert_allclose(theirs, ours, atol=1e-5)
