@@ -26,6 +26,7 @@ class Bright:
     """Marks whatever is bright, at the film's own scale within the lungs' box."""
 
     structures = Structures(("lesion",), ("lesion",))
+    heads = ()
 
     def __init__(self, lungs=SOUND, opening=0, steps="R", size=64, margin=0):
         preprocessing = Preprocessing(size, steps=steps, margin=margin)

@@ -103,7 +103,7 @@ def test_two_processes_share_the_teaching_and_learn_heads_as_one_does(
     ours, theirs = (load_file(folder / "model.safetensors") for folder in (one, two))
     for name in ours:
         np.testing.assert_allclose(theirs[name], ours[name], rtol=0, atol=1e-4)
-    assert summary_of(two)["labels"]["kind"]["n"] == 4
+    assert summary_of(two)["labels"]["kind"]["n"] == summary_of(one)["labels"]["kind"]["n"] > 0
 
 
 def test_after_a_sigterm_a_kill_and_a_move_to_one_process_the_weights_are_an_unbroken_runs(

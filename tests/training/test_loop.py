@@ -36,14 +36,16 @@ class Films:
         seed: int
         dataset: str = "films"
 
-    @property
-    def cache(self):
-        return self
-
-    def split(self, name):
+    def with_masks(self, split):
         return [self.Film(seed) for seed in range(3)]
 
-    def get(self, film):
+    def with_labels_alone(self, split):
+        return []
+
+    def unmasked_training(self):
+        return []
+
+    def fetch(self, film):
         image = picture(film.seed) / np.float32(255)
         return Example(image, {"heart": np.uint8(255) * chest()["heart"]})
 

@@ -37,7 +37,7 @@ def test_the_schedule_is_the_papers_four_stages():
     assert [*counts, 124 * TranslateAndFlip.variants] == [124, 248, 496, 992, 3968]
     assert len(films) == TranslateAndFlip.variants
     for variant, (expected, side) in enumerate(films):
-        (image, masks, _), _ = TranslateAndFlip()(EXAMPLE, variant, None)
+        (image, masks, *_), _ = TranslateAndFlip()(EXAMPLE, variant, None)
         np.testing.assert_array_equal(image, expected)
         np.testing.assert_array_equal(
             masks["left_lung" if side > 0 else "right_lung"], 255 * expected
@@ -49,7 +49,7 @@ def test_random_geometry_moves_film_and_masks_together_and_keeps_sides(seed):
     policy = RandomAugmentation(
         10, 0.02, 0.1, 0.1, 0.02, flip=0.5, gamma=0, contrast=0, brightness=0, shading=0, noise=0
     )
-    image, masks, _ = augmented(policy, seed)
+    image, masks, *_ = augmented(policy, seed)
     ((name, mask),) = masks.items()
     np.testing.assert_allclose(image, mask / 255, atol=0.005)
     assert (np.argwhere(mask)[:, 1].mean() > 50) == (name == "left_lung")
@@ -83,8 +83,8 @@ def only(**settings):
 def test_clutter_changes_the_film_and_never_its_masks():
     example = Example(picture(0) / np.float32(255), {"heart": np.uint8(255) * chest()["heart"]})
     made = [only(clutter=1)(example, 0, np.random.default_rng(seed))[0] for seed in range(20)]
-    assert sum(not np.array_equal(image, example.image) for image, _, _ in made) > 14
-    for image, masks, _ in made:
+    assert sum(not np.array_equal(image, example.image) for image, *_ in made) > 14
+    for image, masks, *_ in made:
         assert (image.dtype, masks) == (np.float32, example.masks)
         assert 0 <= image.min() < image.max() <= 1
 
@@ -94,7 +94,7 @@ def test_a_negative_example_has_no_heart_and_says_nothing_of_lungs():
         picture(0) / np.float32(255), {k: np.uint8(255) * v for k, v in chest().items()}
     )
     for seed in range(20):
-        (image, masks, _), _ = only(decoys=1)(example, 0, np.random.default_rng(seed))
+        (image, masks, *_), _ = only(decoys=1)(example, 0, np.random.default_rng(seed))
         assert (image.shape, image.dtype) == ((32, 32), np.float32)
         assert np.abs(image - example.image).mean() > 0.05
         assert {name: mask.any() for name, mask in masks.items()} == {"heart": False}

@@ -59,6 +59,7 @@ def unmasked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data") / "unmasked"
     write_phantoms(folder, 20, size=64, seed=7)
     shutil.rmtree(folder / "masks")
+    shutil.rmtree(folder / "targets")
     return folder
 
 
