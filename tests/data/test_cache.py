@@ -33,7 +33,7 @@ def test_a_case_is_decoded_once(case, tmp_path, monkeypatch):
     monkeypatch.delattr(examples, "load_checked_case")
     later = store_in(tmp_path)
     assert later.add(case).film == fingerprint.film
-    image, masks, target = later.get(case)
+    image, masks, target, _ = later.get(case)
     assert target is None
     np.testing.assert_allclose(image, picture((0, 0)) / 255, atol=5e-4)
     np.testing.assert_array_equal(masks["heart"], 255 * box(14, 26, 12, 22))
