@@ -67,7 +67,7 @@ class Network:
     @property
     def encoder(self) -> str:
         """Returns the name of its encoder, or "" if it has no choice of encoders."""
-        return getattr(self._body(Layers()), "encoder", "")
+        return getattr(self.body(Layers()), "encoder", "")
 
     def module(self, layers: Layers) -> nn.Module:
         """Builds the Flax module, in the mode and precision of `layers`.
@@ -75,8 +75,12 @@ class Network:
         It gives logits or, with any `heads`, `film_heads.Outputs`.
         """
         if self.heads:
-            return film_heads.WithFilmHeads(self._body, layers, self.heads)
-        return self._body(layers)
+            return film_heads.WithFilmHeads(self.body, layers, self.heads)
+        return self.body(layers)
+
+    def body(self, layers: Layers) -> nn.Module:
+        """Builds the Flax module without any film-level heads."""
+        return catalogue.find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
 
     def initial_variables(self, seed: int, size: int) -> Variables:
         """Returns random initial variables, for films of `size` x `size` pixels.
@@ -105,7 +109,7 @@ class Network:
 
     def statistics(self, training_set: Iterable[Batch]) -> Variables:
         """Returns the `batch_stats` entries, if any, that the network learns without gradients."""
-        learn = getattr(self._body(Layers()), "statistics", None)
+        learn = getattr(self.body(Layers()), "statistics", None)
         return learn(training_set) if learn else {}
 
     def shapes(self, size: int) -> Variables:
@@ -147,9 +151,6 @@ class Network:
         is_itself = np.eye(len(self.outputs), dtype=np.float32)[:-1, :, None, None]
         strongest_rival = (classes - 2 * is_itself).max(axis=-3)
         return (probabilities - strongest_rival) / 2
-
-    def _body(self, layers: Layers) -> nn.Module:
-        return catalogue.find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
 
     def _initialise(self, layers: Layers, size: int) -> Variables:
         """Initialises the module on one blank film, and checks the shape of its logits."""

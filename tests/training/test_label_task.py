@@ -12,6 +12,7 @@ from flax.traverse_util import flatten_dict
 from jcxr.data.batch import Batch
 from jcxr.data.film_labels import Head
 from jcxr.imaging.structures import Structures
+from jcxr.models.encoders import pretrained
 from jcxr.models.film_heads import Outputs
 from jcxr.models.network import Network
 from jcxr.training.label_task import LabelTask
@@ -65,3 +66,8 @@ def test_fine_tuning_keeps_the_weights_of_each_class_that_stays():
     assert (
         "head_labels" not in transfer(old, network(), network().initial_variables(1, 32))["params"]
     )
+
+
+def test_a_transformer_with_heads_is_still_known_for_one():
+    network = Network("encoder_decoder", {"encoder": "dinov2"}, HEART, "sigmoid", (VIEW,))
+    assert pretrained.frozen(network).options.get("frozen")

@@ -63,7 +63,7 @@ def load(file: Path, network: Network, variables: Variables) -> Variables:
 
 
 def _has_transformer(network: Network) -> bool:
-    return network.encoder == DINOV2 and isinstance(network.module(Layers()), EncoderDecoder)
+    return network.encoder == DINOV2 and isinstance(network.body(Layers()), EncoderDecoder)
 
 
 def _with_options(network: Network, **options: Any) -> Network:
