@@ -94,7 +94,7 @@ CODES = {
     "consolidation": (LESION, "95436008", None),
     "pulmonary_edema": (LESION, "19242006", None),
     "pacemaker": (DEVICE, "14106009", None),
-    "urn_shaped_shadow_of_note": (LESION, "urn_shaped_shadow_of_note", None),
+    "urn_shaped_shadow_of_note": (LESION, "%75rn_shaped_shadow_of_note", None),
     "höhle": (LESION, "h%C3%B6hle", None),
     f"{LONG}a": (LESION, f"{LONG}a", None),
     f"{LONG}b": (LESION, f"{LONG}b", None),

@@ -165,11 +165,8 @@ def concept_of(structure: str, *, is_lesion: bool) -> Concept:
 def private_code(value: str, meaning: str) -> hd.sr.CodedConcept:
     """Makes a code in jcxr's own scheme. Its value is percent-encoded, and is never cut."""
     escaped = quote(value, safe="", errors="surrogatepass")
-    code = hd.sr.CodedConcept(escaped, PRIVATE_SCHEME, long_string(meaning))
-    if "URNCodeValue" in code:  # highdicom takes any long value that starts with "urn" for one.
-        code.LongCodeValue = escaped
-        del code.URNCodeValue
-    return code
+    escaped = re.sub("^urn", "%75rn", escaped)  # highdicom would take it for a URN.
+    return hd.sr.CodedConcept(escaped, PRIVATE_SCHEME, long_string(meaning))
 
 
 def _name_and_side(words: list[str]) -> tuple[str | None, Code | None]:

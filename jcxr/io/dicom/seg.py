@@ -61,6 +61,7 @@ def _describe_segment(
 ) -> hd.seg.SegmentDescription:
     """Describes what one segment shows, and which model drew it."""
     concept = concept_of(name, is_lesion=is_lesion)
+    sides = [concept.side] if concept.side else None
     algorithm = hd.AlgorithmIdentificationSequence(
         name=long_string(model.name),
         family=codes.DCM.ArtificialIntelligence,
@@ -73,15 +74,10 @@ def _describe_segment(
         segment_number=number,
         segment_label=long_string(name),
         segmented_property_category=concept.category,
-        segmented_property_type=concept.type,
+        segmented_property_type=hd.seg.SegmentedPropertyType(concept.type, sides),
         algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
         algorithm_identification=algorithm,
         display_color=hd.color.CIELabColor.from_rgb(red, green, blue),
     )
     description.SegmentDescription = printable(name)[:1024]  # The label may have been cut.
-    if concept.side:
-        item = description.SegmentedPropertyTypeCodeSequence[0]
-        item.SegmentedPropertyTypeModifierCodeSequence = [
-            hd.sr.CodedConcept.from_code(concept.side)
-        ]
     return description
