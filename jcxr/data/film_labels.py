@@ -17,7 +17,8 @@ MAX_CLASSES = 64
 
 _VIEW = "view"
 _YES, _NO = "yes", "no"
-_SEPARATOR = re.compile("[|;]")
+_SEPARATOR = re.compile(r"[|;]|(?<!\d),|,(?!\d)")  # A comma between digits is a decimal point.
+_PYTHON_LIST = re.compile(r"\[(.*)\]")  # As pandas writes a column of lists.
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 # How tables write yes and no. CheXpert's -1 means uncertain, and so is missing.
 _BOOLEANS = {
@@ -140,13 +141,17 @@ def _cell(case: Case, column: str) -> str:
     """Returns a cell's text, with a view in its standard spelling and `1.0` as `1`."""
     if column == _VIEW:
         return "" if case.view == UNCLEAR else case.view
-    cell = " ".join(case.columns.get(column, "").split())
+    cell = " ".join(case.columns.get(column, "").replace("\0", " ").split())
     number = _WHOLE_NUMBER.fullmatch(cell)
     return number[1] if number else cell
 
 
 def _values(case: Case, column: str) -> list[str]:
-    parts = (part.strip() for part in _SEPARATOR.split(_cell(case, column)))
+    cell = _cell(case, column)
+    listed = _PYTHON_LIST.fullmatch(cell)
+    parts = [part.strip() for part in _SEPARATOR.split(listed[1] if listed else cell)]
+    if listed:
+        parts = [part.strip("'\" ") for part in parts]
     return [part for part in parts if part.casefold() not in _MISSING]
 
 

@@ -26,7 +26,7 @@ _MIN_WINOGRAD_CHANNELS = 24  # With fewer, the transforms cost more than they sa
 _SMALL_LAYER = 2**22
 _FEW_PIXELS = 512  # With fewer, transforming the kernel costs more than it saves.
 _MANY_FEATURES = 128
-_MID_GREY = 0.45  # Near the mean of every colour, so that the offsets from it are small.
+MID_GREY = 0.45  # Near the mean of every colour, so that the offsets from it are small.
 _DENSE = Spacing()
 
 
@@ -92,11 +92,11 @@ def convolve_grey_as_rgb(
         return ((coordinates >= 0) & (coordinates < side)).astype(np.float32)
 
     kernel = kernel / std[:, None]
-    centred = (grey - _MID_GREY).astype(dtype)
+    centred = (grey - MID_GREY).astype(dtype)
     y = convolve(centred, kernel.sum(2, keepdims=True).astype(dtype), spacing, train=train)
 
     _, height, width, _ = grey.shape
-    tap_biases = (kernel * (_MID_GREY - mean[:, None])).sum(2)
+    tap_biases = (kernel * (MID_GREY - mean[:, None])).sum(2)
     biases = jnp.einsum("yi,xj,ijd->yxd", taps_inside(height), taps_inside(width), tap_biases)
     return y + biases.astype(dtype)
 

@@ -56,6 +56,20 @@ def test_cells_that_list_findings_make_a_multilabel_head():
     assert head.accuracy(np.array([[0.9, 0.1, 0.1]]), targets[:1]) == pytest.approx([2 / 3])
 
 
+@pytest.mark.parametrize(
+    "cell", ["Mass, Effusion", "Mass,Effusion,", "['Mass', ' Effusion']", "Effusion|Mass\0"]
+)
+def test_a_list_of_findings_is_read_however_it_is_written(cell):
+    head, targets = head_and_targets(cell, "Mass")
+    assert head == Head("finding", ("Effusion", "Mass"), multilabel=True)
+    assert targets.tolist() == [[1, 1], [0, 1]]
+
+
+def test_a_comma_between_digits_makes_no_list():
+    head, _ = head_and_targets("0,5", "1,5")
+    assert head == Head("finding", ("0,5", "1,5"))
+
+
 def test_classes_come_from_training_films_and_any_other_value_is_never_right():
     (unseen,) = cases_with("c", split="test")
     (head,) = choose_heads(["finding"], [*cases_with("a", "b"), unseen])

@@ -8,8 +8,8 @@ from jcxr.models.layers import Conv
 from jcxr.ops.convolution import convolve_grey_as_rgb
 from jcxr.ops.taps import Spacing
 
-_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-_IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class Stem(Conv):
@@ -29,8 +29,8 @@ class Stem(Conv):
             films,
             self.kernel(3, self.features),
             self.spacing,
-            mean=_IMAGENET_MEAN,
-            std=_IMAGENET_STD,
+            mean=np.array(IMAGENET_MEAN, np.float32),
+            std=np.array(IMAGENET_STD, np.float32),
             dtype=self.layers.dtype,
             train=self.layers.train,
         )

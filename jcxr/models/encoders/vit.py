@@ -11,8 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jcxr.models.encoders.stem import IMAGENET_MEAN, IMAGENET_STD
 from jcxr.models.layers import Conv, Layers
 from jcxr.ops import products
+from jcxr.ops.convolution import MID_GREY
 from jcxr.ops.layout import space_to_depth
 from jcxr.ops.platforms import product_dtype
 from jcxr.ops.resampling import resize_bicubic
@@ -20,7 +22,6 @@ from jcxr.ops.taps import Spacing
 
 _EMBEDDING_STD = 0.02
 _LAYER_SCALE = 0.1  # That of a random start.
-_MID_GREY = 0.45  # Films are centred on it, so that rounding the patches loses less.
 _MAX_PARAMETERS = 2 * 10**9  # DINOv2-giant has 1.1 billion.
 _RANGES = {
     "features": (1, 4096),
@@ -66,8 +67,8 @@ class Backbone:
     registers: int = 0
     antialias: bool = False
     epsilon: float = 1e-6
-    mean: Sequence[float] = (0.485, 0.456, 0.406)
-    std: Sequence[float] = (0.229, 0.224, 0.225)
+    mean: Sequence[float] = IMAGENET_MEAN
+    std: Sequence[float] = IMAGENET_STD
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -150,9 +151,9 @@ class PatchEmbedding(Conv):
         mean, std = np.array([self.backbone.mean, self.backbone.std], np.float32)[..., None]
         kernel = self.kernel(len(mean), self.features) / std
         bias = _constant(self, self.layers, "bias", self.features, 0)
-        patches = space_to_depth(films.astype(jnp.float32) - _MID_GREY, self.size)
+        patches = space_to_depth(films.astype(jnp.float32) - MID_GREY, self.size)
         y = patches @ kernel.sum(2).reshape(-1, self.features)
-        return y + (bias + (kernel * (_MID_GREY - mean)).sum((0, 1, 2)))
+        return y + (bias + (kernel * (MID_GREY - mean)).sum((0, 1, 2)))
 
 
 class LayerNorm(nn.Module):
