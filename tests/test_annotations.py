@@ -1,6 +1,7 @@
-"""Tests the model-labelled clavicles in `annotations/`."""
+"""Tests the model-labelled clavicles and borders in `annotations/`."""
 
 import collections
+import csv
 import json
 from pathlib import Path
 
@@ -25,6 +26,18 @@ def test_each_film_has_both_clavicles_on_the_patients_sides(path):
         columns[annotation["image_id"]][names[annotation["category_id"]]] = np.mean(polygon[::2])
     assert len(columns) == len(content["images"]) == len(content["annotations"]) / 2
     assert all(own["right_clavicle"] < own["left_clavicle"] for own in columns.values())
+
+
+def test_each_ratio_is_that_of_its_borders_and_no_patient_of_theirs_is_trained_on():
+    rows = list(csv.DictReader((FOLDER / "nih_borders.csv").read_text().splitlines()))
+    for row in rows:
+        borders = "chest_right", "heart_right", "heart_left", "chest_left"
+        x = [float(row[f"{border}_x"]) for border in borders]
+        assert x == sorted(x)
+        assert float(row["ctr"]) == pytest.approx((x[2] - x[1]) / (x[3] - x[0]), abs=1e-4)
+    splits = csv.DictReader((FOLDER / "nih_clavicles_splits.csv").read_text().splitlines())
+    trained = {row["patient"] for row in splits if row["split"] == "train"}
+    assert len(rows) == 140 and trained.isdisjoint(row["patient"] for row in rows)
 
 
 def test_they_import_and_two_tracings_agree_as_the_manual_says(real_data, jcxr_cli, tmp_path):
