@@ -32,6 +32,6 @@ def get_config(preset: str = "") -> ConfigDict:
         config.predict.average_shifts = False
     if preset == "semi":
         config.teacher.rounds = 1
-        config.augment.unmasked_factor = 1.5
+        config.augment.update(flip=0.5, zoom=0.2, aspect=0.12, elastic=0.05, unmasked_factor=1.5)
         config.train.validation_films = 0  # A few films would choose the model by chance.
     return config

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from jcxr.config.files import split_spec
 from jcxr.data.cache import Cache
-from jcxr.data.case import Case
+from jcxr.data.case import Case, SplitRule
 from jcxr.data.folder import load_datasets
 from jcxr.data.patients import patient_notes
 from jcxr.imaging.kinds import describe_kinds
@@ -24,7 +24,7 @@ from jcxr.model_files.locations import NAME_IN_RUN, UNTRAINED_IN_RUN, Location
 from jcxr.model_files.model import Model
 from jcxr.model_files.reading import read_network
 from jcxr.model_files.writing import to_bytes
-from jcxr.models.network import Variables
+from jcxr.models.network import Network, Variables
 from jcxr.reporting.gallery import Gallery
 from jcxr.reporting.report import TrainingRecord
 from jcxr.runtime import cluster
@@ -40,6 +40,7 @@ from jcxr.workflows.train import run_folder
 from jcxr.workflows.train.auxiliary_models import implied_lung_model
 from jcxr.workflows.train.dataset import Dataset, example_maker, prepare
 from jcxr.workflows.train.demo import demo_cases
+from jcxr.workflows.train.flips import without_unsafe_flips
 from jcxr.workflows.train.recipe import Recipe
 from jcxr.workflows.train.rounds import Lesson, prepare_lesson
 from jcxr.workflows.train.setup import Setup, set_up
@@ -96,7 +97,9 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Run:
         cases = cases or demo_cases(setup, workdir)
         selection.require_same_cases(cases)
 
-        model = _untrained_model(setup, cases, workdir)
+        network, split_rule = _network_for(setup, cases, workdir)
+        setup = without_unsafe_flips(setup, network)
+        model = _untrained_model(setup, network, split_rule)
         start = setup.pretrained or setup.encoder_file
         recipe = Recipe(setup.config, model.network, setup.devices, start)  # It starts compiling.
         builder = Builder()
@@ -123,22 +126,27 @@ def _default_workdir(config: ConfigDict | str, data: Sequence[Path]) -> Path:
     return Path("runs", "-".join(filter(None, (Path(name).stem, preset, datasets))))
 
 
-def _untrained_model(setup: Setup, cases: Sequence[Case], workdir: Path) -> TrainedNetwork:
-    """Describes the model to be trained, from the listing of the films alone. It has no weights."""
+def _network_for(setup: Setup, cases: Sequence[Case], workdir: Path) -> tuple[Network, SplitRule]:
+    """Returns the run's network and split rule, from the listing of the films alone."""
     structures, split_rule = cluster.on_first(
         run_folder.as_begun, workdir, setup.structures(cases), setup.split_rule
     )
     heads = cluster.on_first(run_folder.recorded_heads, workdir) or setup.heads(cases)
+    return dataclasses.replace(setup.architecture, structures=structures, heads=heads), split_rule
+
+
+def _untrained_model(setup: Setup, network: Network, split_rule: SplitRule) -> TrainedNetwork:
+    """Describes the model to be trained. It has no weights."""
     options = setup.config.predict.to_dict()
     del options["shape_model"]
     return TrainedNetwork(
-        network=dataclasses.replace(setup.architecture, structures=structures, heads=heads),
+        network=network,
         variables={},
         preprocessing=Preprocessing(**setup.config.data),
         options=PredictOptions(**options),
         synthetic=False,
         split_rule=split_rule,
-        lung_model=setup.lung_model or implied_lung_model(structures),
+        lung_model=setup.lung_model or implied_lung_model(network.structures),
         bone_model=setup.bone_model,
     )
 
