@@ -113,6 +113,7 @@ def _mask_lines(summary: Mapping[str, Any]) -> list[str]:
             f"CTR on {ctr['n']} films: mean absolute error {text.interval(ctr['absolute_error'])}, "
             f"ICC {text.number(ctr['icc']['value'], 3)}, {ctr['missed']} missed"
         )
+        lines += text.reported_ctr(ctr)
     return lines
 
 

@@ -11,7 +11,7 @@ from jcxr.data.fingerprints import Fingerprint, array_digest, load_checked_case
 from jcxr.errors import InputError
 from jcxr.imaging import contrast, geometry
 from jcxr.imaging.morphology import Box
-from jcxr.imaging.structures import Structures, mirror_name
+from jcxr.imaging.structures import LUNG_FIELDS, Structures, mirror_name
 from jcxr.io.film import Film
 from jcxr.io.reader import read
 
@@ -39,6 +39,13 @@ class Example(NamedTuple):
     def missing_labels(self) -> dict[str, np.ndarray]:
         """Returns `labels` with every value missing, for a picture of which they are not true."""
         return {column: np.full_like(target, np.nan) for column, target in self.labels.items()}
+
+    def lungs(self) -> np.ndarray:
+        """Returns all the lung that its masks show, as boolean (S, S). It may be empty."""
+        lungs = np.zeros(self.image.shape, bool)
+        for name in self.masks.keys() & LUNG_FIELDS:
+            lungs |= self.masks[name] > 127
+        return lungs
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Example":
         """Returns the example with `move` applied to its image, each mask and any target."""

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,20 @@ from jcxr.imaging.structures import Masks, sort_structures
 
 METRICS = (*overlap.METRICS, *boundary.METRICS)
 DEFAULT_TOLERANCE = 2.0  # For surface Dice, in the unit of the distances.
+
+
+class Doubt(NamedTuple):
+    """Holds what a model says of its own CTR, beyond what its masks show.
+
+    Attributes:
+        is_withheld: whether the film is flagged, so that no user would be given the CTR.
+        uncertainty: half the width of its interval, if it has one.
+        tilt: the degrees, clockwise, of the axis along which it was measured.
+    """
+
+    is_withheld: bool
+    uncertainty: float | None = None
+    tilt: float = 0
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -32,6 +46,7 @@ class CaseScores:
         sweeps: the `lesions.froc_counts` of each lesion that has a heat map.
         background: the `lesions.background_areas`, or nothing if no structure is a lesion.
         labels: what the film-level heads say, by the columns for which the case has a value.
+        doubt: the model's own, or None for masks that came from files.
     """
 
     case: Case
@@ -42,6 +57,7 @@ class CaseScores:
     sweeps: dict[str, np.ndarray]
     background: tuple[int, ...]
     labels: Mapping[str, FilmLabel] = dataclasses.field(default_factory=dict)
+    doubt: Doubt | None = None
 
     @property
     def ctr_error(self) -> float:
@@ -59,6 +75,7 @@ def score_case(
     lesion_names: Collection[str] = (),
     heat: Mapping[str, np.ndarray] = {},
     labels: Mapping[str, FilmLabel] = {},
+    doubt: Doubt | None = None,
 ) -> CaseScores:
     """Scores the structures that are both predicted and labelled.
 
@@ -71,10 +88,11 @@ def score_case(
         lesion_names: the structures that are lesions.
         heat: float32 (H, W) heat maps from 0 to 1, for any of the lesions.
         labels: what any film-level heads say, by column.
+        doubt: what the model says of its CTR.
     """
     names = [name for name in truth if name in predicted]
     by_unit = _score_masks(names, predicted, truth, spacing_mm, tolerance)
-    predicted_ctr, reference_ctr = _measure_ctrs(case, predicted, truth)
+    predicted_ctr, reference_ctr = _measure_ctrs(case, predicted, truth, doubt.tilt if doubt else 0)
 
     kinds = [name for name in names if name in lesion_names]
     tallies = {name: lesions.tally(predicted[name], truth[name], heat.get(name)) for name in kinds}
@@ -86,7 +104,7 @@ def score_case(
         )
     known = {column: label for column, label in labels.items() if has_labels(case, [label.head])}
     return CaseScores(
-        case, by_unit, predicted_ctr, reference_ctr, tallies, sweeps, background, known
+        case, by_unit, predicted_ctr, reference_ctr, tallies, sweeps, background, known, doubt
     )
 
 
@@ -111,11 +129,13 @@ def _score_masks(
     return by_unit
 
 
-def _measure_ctrs(case: Case, predicted: Masks, truth: Masks) -> tuple[float, float | None]:
+def _measure_ctrs(
+    case: Case, predicted: Masks, truth: Masks, tilt: float
+) -> tuple[float, float | None]:
     """Returns `CaseScores.ctr` and `CaseScores.reference_ctr`."""
     if not ctr.can_measure(predicted):
         return math.nan, None
-    measured = ctr.measure(predicted)
+    measured = ctr.measure(predicted, tilt=tilt)
     predicted_ctr = measured.ctr if measured else math.nan
     reference = None if case.ctr else ctr.measure(truth)
     return predicted_ctr, reference.ctr if reference else case.ctr
@@ -221,6 +241,23 @@ def _summarise_ctr(scores: Sequence[CaseScores]) -> dict[str, Any] | None:
         "enlarged": int((reference > ctr.ENLARGED).sum()),
         **statistics.describe({"absolute_error": [score.ctr_error for score in scores]}, patients),
         **statistics.agreement(predicted, reference, patients),
+        "reported": _summarise_reported(scores),
+    }
+
+
+def _summarise_reported(scores: Sequence[CaseScores]) -> dict[str, Any] | None:
+    """Summarises the CTRs that no flag withholds, if a model gave any."""
+    reported = [(s, s.doubt.uncertainty) for s in scores if s.doubt and not s.doubt.is_withheld]
+    if not reported:
+        return None
+    values = {"absolute_error": [score.ctr_error for score, _ in reported]}
+    if all(uncertainty for _, uncertainty in reported):
+        values["coverage"] = [float(s.ctr_error <= (limit or 0)) for s, limit in reported]
+    return {
+        "n": len(reported),
+        "largest_error": max(values["absolute_error"]),
+        "coverage": None,
+        **statistics.describe(values, _patients([score for score, _ in reported])),
     }
 
 

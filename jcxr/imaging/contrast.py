@@ -2,6 +2,13 @@
 
 import numpy as np
 
+from jcxr.imaging.morphology import dilate
+
+# How far a chest film's tissue may rise above the 90th percentile of its middle, as a multiple of
+# the range from the 5th to that one.
+_BRIGHTEST_TISSUE = 0.65
+_LABEL_EDGE = 2  # The pixels around a label over which resizing smears it.
+
 
 def grey_range(image: np.ndarray, percent: float = 0) -> tuple[float, float]:
     """Returns the low and high grey levels that leave out `percent` of the pixels at each end.
@@ -13,6 +20,22 @@ def grey_range(image: np.ndarray, percent: float = 0) -> tuple[float, float]:
         if low != high:
             return low, high
     return image.min(), image.max()
+
+
+def dim_labels(image: np.ndarray, percent: float) -> np.ndarray:
+    """Replaces labels that are far brighter than the film, so that they do not set its range.
+
+    A film (H, W) is left as it is unless they would outlast clipping `percent` of its pixels.
+    Otherwise it is cut off at the brightest of its other pixels but for that percentage.
+    """
+    height, width = image.shape
+    middle = image[height // 5 : height - height // 5 : 2, width // 5 : width - width // 5 : 2]
+    low, high = np.percentile(middle, [5, 90])
+    is_label = image > high + _BRIGHTEST_TISSUE * (high - low)
+    if low == high or is_label.mean() <= percent / 100:
+        return image
+    rest = image[~dilate(is_label, _LABEL_EDGE)]
+    return np.minimum(image, np.float32(grey_range(rest, percent)[1])) if rest.size else image
 
 
 def stretch(image: np.ndarray, percent: float = 0) -> np.ndarray:

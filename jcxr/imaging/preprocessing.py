@@ -82,6 +82,8 @@ class Preprocessing:
         image = geometry.resize(pixels[region], (self.size, self.size))
         if self.needs_bones and bones is not None:
             image = image - to_network_grid(bones)
+        if self.clip_percent:
+            image = contrast.dim_labels(image, self.clip_percent)
         image = contrast.stretch(image, self.clip_percent)
         weight: np.ndarray | np.float32 = np.float32(1)
         if "S" in self.steps and lungs is not None:

@@ -12,6 +12,10 @@ import numpy as np
 
 Masks = Mapping[str, np.ndarray]  # Arrays (H, W) by structure.
 
+# Both lungs out to the ribs: behind the heart, and through fluid and dense disease.
+CHEST = "lungs_with_heart"
+LUNG_FIELDS = frozenset({CHEST, "lungs", "left_lung", "right_lung"})
+
 # From back to front: where a softmax must choose, a later structure covers an earlier one,
 # and any that is not listed covers them all.
 ANATOMY = (
@@ -23,6 +27,8 @@ ANATOMY = (
     "left_clavicle",
     "right_clavicle",
 )
+# The structures that are each in one or two pieces, and so lose their small components.
+SOLID = frozenset({*ANATOMY, CHEST})
 
 
 def canonical_name(name: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jcxr.data.film_checks import CHECKS
 from jcxr.evaluation.film_labels import FilmLabel
 from jcxr.inference.context import FilmContext
 from jcxr.inference.options import PredictOptions
@@ -39,7 +40,9 @@ def forward(
         logits: Any = module.apply(variables, copies[..., None])
         for head in network.heads:
             of_copies = class_probabilities(head, logits.labels[head.column])
-            labels[head.column] = of_copies.reshape(-1, len(images), len(head.classes)).mean(0)
+            of_copies = of_copies.reshape(-1, len(images), len(head.classes))
+            # A mirror image has the opposite tilt and turn, and a shifted one may be cut off.
+            labels[head.column] = of_copies[0] if head in CHECKS else of_copies.mean(0)
         return network.probabilities(logits.maps if network.heads else logits)
 
     maps = average_augmented(probabilities, images, network.structures.names, options)
@@ -96,6 +99,7 @@ class NetworkSegmenter:
 
     def segment(self, context: FilmContext, orientation: Orientation) -> Segmentation:
         """Runs the network, with its test-time augmentation."""
-        maps, scores = self._forward(orientation.apply(self.preprocess(context).image))
+        image = self._preprocessor(context, invert=orientation.negative).image
+        maps, scores = self._forward(Orientation(orientation.turns).apply(image))
         labels = {head.column: FilmLabel(head, scores[head.column]) for head in self.heads}
         return Segmentation(maps, self._network.margins(maps), labels=labels)

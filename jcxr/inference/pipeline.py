@@ -8,18 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jcxr.data.film_checks import CHECKS, FRONTAL
 from jcxr.evaluation import ctr
 from jcxr.imaging.geometry import resize
 from jcxr.imaging.structures import ANATOMY, Masks, Structures, names_with_unions, with_unions
 from jcxr.inference import flagging, postprocessing
+from jcxr.inference.checks import Checks, predicted_view, read_checks
 from jcxr.inference.context import FilmContext, with_wider_crop
 from jcxr.inference.lesions import Lesions, describe_lesions, is_cut_off, separate_lungs
+from jcxr.inference.measuring import CtrEstimate, estimate_ctr
 from jcxr.inference.options import opening_side
 from jcxr.inference.orientation import Orientation, choose_orientation
 from jcxr.inference.postprocessing import Maps
 from jcxr.inference.prediction import Prediction
 from jcxr.inference.preprocessor import LungPrediction, Preprocessor
-from jcxr.inference.quality import Quality, assess
+from jcxr.inference.quality import MIN_CHECKED_QUALITY, MIN_QUALITY, Quality, assess
 from jcxr.inference.segmenter import Segmentation, Segmenter
 from jcxr.io.film import Film
 
@@ -37,6 +40,7 @@ class Candidate(NamedTuple):
     maps: Maps
     masks: dict[str, np.ndarray]
     quality: Quality
+    checks: Checks | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,6 +54,7 @@ class Pipeline:
         refine: a last step for the masks of films that are not flagged, such as a shape model.
         empty_is_unknown: whether a flagged film's empty mask says nothing even of an organ.
         wording: of the flags that depend on the method.
+        interval_scale: turns a CTR's spread into its uncertainty. With 0 it has no interval.
     """
 
     segmenter: Segmenter
@@ -59,6 +64,7 @@ class Pipeline:
     refine: Refine | None = None
     empty_is_unknown: bool = False
     wording: flagging.FlagWording = dataclasses.field(default_factory=flagging.FlagWording)
+    interval_scale: float = 0
 
     @property
     def structures(self) -> Structures:
@@ -77,6 +83,7 @@ class Pipeline:
 
         lung_prediction = self.preprocessor.lung_prediction(context)
         negative = best.orientation.negative != lung_prediction.negative
+        labels = best.segmentation.labels
         flags = flagging.header_flags(film) or lung_prediction.flags or self._mask_flags(best)
 
         # Some makers call every PA film mirrored, so the heart must bear the header out.
@@ -91,14 +98,23 @@ class Pipeline:
             masks |= self.refine(masks, 1 - film.pixels if negative else film.pixels)
         masks = with_unions(masks)
 
-        measurement = None
+        estimate = CtrEstimate()
         if measure_ctr and ctr.can_measure(masks) and not flags:
-            measurement = ctr.measure(masks, drop_small_components=not self.remove_small_components)
-            flags = flagging.ctr_flags(measurement)
+            estimate = estimate_ctr(
+                masks,
+                maps.probabilities,
+                tilt=best.checks.tilt if best.checks else 0,
+                interval_scale=self.interval_scale,
+                drop_small_components=not self.remove_small_components,
+                mirrored=swapped,
+            )
+            flags = estimate.flags
 
+        view = predicted_view(labels)
         notes = flagging.notes(
             film,
-            measured=bool(measurement),
+            estimate.measurement,
+            predicted_view=view,
             negative=negative,
             heart_offset=heart_offset,
             swapped=swapped,
@@ -106,14 +122,15 @@ class Pipeline:
         return Prediction(
             film=film,
             masks=masks,
-            measurement=None if flags else measurement,
             flags=flags,
             notes=() if flags else tuple(dict.fromkeys(notes + lung_prediction.notes)),
             quality=self._quality(best, lung_prediction),
             lesions=self._lesions(context, maps.probabilities, masks, flagged=bool(flags)),
             negative=negative,
             unknown=self._unknown(masks) if flags else (),
-            labels=dict(best.segmentation.labels),
+            labels={name: each for name, each in labels.items() if each.head not in CHECKS},
+            view=film.view or view,
+            estimate=estimate,
             _region=region,
             _grid_probabilities=maps.probabilities,
         )
@@ -135,7 +152,14 @@ class Pipeline:
     def _best_candidate(self, context: FilmContext) -> Candidate:
         candidate = functools.cache(functools.partial(self._candidate, context))
         orientations = self.segmenter.orientations(context)
-        return candidate(choose_orientation(orientations, lambda each: candidate(each).quality))
+        first = candidate(orientations[0])
+        if not first.checks:
+            return candidate(choose_orientation(orientations, lambda each: candidate(each).quality))
+        if first.checks.picture != FRONTAL:
+            return first
+        righted = candidate(first.checks.orientation)  # Most often, that is the first.
+        is_better = righted.checks and righted.checks.as_shown > first.checks.as_shown
+        return righted if is_better else first
 
     def _candidate(self, context: FilmContext, orientation: Orientation) -> Candidate:
         """Segments a film in one orientation, post-processes the result and rates it."""
@@ -151,7 +175,9 @@ class Pipeline:
             maps = postprocessing.clean_anatomy(maps)
         masks = postprocessing.threshold(maps)
         quality = assess(orientation.apply(image), maps.probabilities, masks)
-        return Candidate(orientation, segmentation, maps, masks, quality)
+        return Candidate(
+            orientation, segmentation, maps, masks, quality, read_checks(segmentation.labels)
+        )
 
     def _needs_wider_crop(self, context: FilmContext, best: Candidate) -> bool:
         """Says whether the crop cuts a lesion off, as when an effusion has shrunk its lung."""
@@ -165,7 +191,12 @@ class Pipeline:
         if best.segmentation.failure:
             return (best.segmentation.failure,)
         masks = {name: best.masks[name] for name in self.structures.names}
-        flags = flagging.mask_flags(masks, best.quality, best.orientation.turns)
+        min_quality = MIN_CHECKED_QUALITY if best.checks and self.interval_scale else MIN_QUALITY
+        flags = (
+            flagging.turn_flags(best.orientation.turns)
+            or flagging.check_flags(best.checks)
+            or flagging.mask_flags(masks, best.quality, min_quality)
+        )
         return tuple(self.wording.prefix + flag for flag in flags)
 
     def _quality(self, best: Candidate, lung_prediction: LungPrediction) -> float:
@@ -203,7 +234,6 @@ class Pipeline:
         return Prediction(
             film=context.film,
             masks=masks,
-            measurement=None,
             flags=(self.wording.blank,),
             notes=(),
             quality=0,
@@ -211,6 +241,8 @@ class Pipeline:
             negative=False,
             unknown=self._unknown(masks),
             labels={},
+            view=context.film.view,
+            estimate=CtrEstimate(),
             _region=region,
             _grid_probabilities=probabilities,
         )

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from jcxr.imaging.morphology import Box, remove_small_components
 from jcxr.imaging.preprocessing import mask_to_film_grid
-from jcxr.imaging.structures import ANATOMY, mirror_name, with_unions
+from jcxr.imaging.structures import SOLID, mirror_name, with_unions
 from jcxr.inference.orientation import Orientation
 
 
@@ -39,7 +39,7 @@ def clean_anatomy(maps: Maps) -> Maps:
     Only the margins change. The probabilities still count against the film's quality.
     """
     margins = dict(maps.margins)
-    for name in margins.keys() & ANATOMY:
+    for name in margins.keys() & SOLID:
         mask = margins[name] > 0
         margins[name] = np.where(remove_small_components(mask) == mask, margins[name], -0.5)
     return Maps(maps.probabilities, margins)

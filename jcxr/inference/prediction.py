@@ -7,14 +7,16 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-from jcxr.evaluation.ctr import Measurement
+from jcxr.evaluation.ctr import ENLARGED, Measurement
 from jcxr.evaluation.film_labels import FilmLabel
 from jcxr.imaging.geometry import reframe
 from jcxr.imaging.morphology import Box
 from jcxr.imaging.preprocessing import to_film_grid
 from jcxr.imaging.structures import side_pairs
 from jcxr.inference.lesions import Lesions
+from jcxr.inference.measuring import CtrEstimate
 from jcxr.io.film import Film
+from jcxr.io.views import is_pa_or_unstated
 from jcxr.reporting import overlays
 
 
@@ -25,7 +27,6 @@ class Prediction:
     Attributes:
         film: the film that was segmented.
         masks: boolean (H, W) by structure, with the union of each pair of sides, such as `lungs`.
-        measurement: the end points and widths behind the CTR, in pixels. None if there is no CTR.
         flags: reasons not to trust the result. A flagged film has no CTR.
         notes: what else a reader of the result should know.
         quality: from 0 to 1, and higher where the organs' masks are likelier to be right.
@@ -33,11 +34,13 @@ class Prediction:
         negative: whether the film had to be inverted.
         unknown: the structures of a flagged film whose empty masks rule nothing out.
         labels: a `FilmLabel` for each column that the model has a head for. A blank film has none.
+        view: the film's own or, if it states none, the predicted one. That is `UNCLEAR` if the
+            model is unsure, and empty if the model cannot tell views apart.
+        estimate: the CTR before any flag withheld it, which is for scoring alone.
     """
 
     film: Film
     masks: dict[str, np.ndarray]
-    measurement: Measurement | None
     flags: tuple[str, ...]
     notes: tuple[str, ...]
     quality: float
@@ -45,13 +48,41 @@ class Prediction:
     negative: bool
     unknown: tuple[str, ...]
     labels: dict[str, FilmLabel]
+    view: str
+    estimate: CtrEstimate
     _region: Box
     _grid_probabilities: dict[str, np.ndarray]
+
+    @property
+    def measurement(self) -> Measurement | None:
+        """Returns the end points and widths behind the CTR, in pixels, or None if there is none."""
+        return None if self.flags else self.estimate.measurement
 
     @property
     def ctr(self) -> float | None:
         """Returns the cardiothoracic ratio, or None if it was withheld or cannot be measured."""
         return self.measurement.ctr if self.measurement else None
+
+    @property
+    def ctr_interval(self) -> tuple[float, float] | None:
+        """Returns the range that holds a reader's CTR about nine times in ten.
+
+        It is None if there is no CTR, or if the model has no intervals.
+        """
+        uncertainty = self.estimate.uncertainty
+        if self.ctr is None or uncertainty is None:
+            return None
+        return self.ctr - uncertainty, self.ctr + uncertainty
+
+    @property
+    def enlarged(self) -> bool | None:
+        """Says whether the CTR is above 0.50. It is None with no CTR, or a `view` that is not PA.
+
+        An empty view counts as PA.
+        """
+        if self.ctr is None or not is_pa_or_unstated(self.view):
+            return None
+        return self.ctr > ENLARGED
 
     @functools.cached_property
     def probabilities(self) -> dict[str, np.ndarray]:

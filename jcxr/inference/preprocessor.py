@@ -57,9 +57,13 @@ class Preprocessor:
     find_lungs: Callable[[FilmContext], LungPrediction] | None = None
     find_bones: Callable[[np.ndarray], np.ndarray] | None = None
 
-    def __call__(self, context: FilmContext) -> NetworkInput:
-        """Crops, resizes and normalises a film. Lungs that are in doubt crop and mask nothing."""
-        return context.cached(_preprocess, self)
+    def __call__(self, context: FilmContext, *, invert: bool = False) -> NetworkInput:
+        """Crops, resizes and normalises a film. Lungs that are in doubt crop and mask nothing.
+
+        Args:
+            invert: whether to take the film for a negative. The region is the same either way.
+        """
+        return context.cached(_preprocess, self, invert)
 
     def lung_prediction(self, context: FilmContext) -> LungPrediction:
         """Returns what the lung model finds. Without one, that has no lungs, flags or notes."""
@@ -68,7 +72,7 @@ class Preprocessor:
         return (context.first_attempt or context).cached(self.find_lungs)
 
 
-def _preprocess(context: FilmContext, preprocessor: Preprocessor) -> NetworkInput:
+def _preprocess(context: FilmContext, preprocessor: Preprocessor, invert: bool) -> NetworkInput:
     found = preprocessor.lung_prediction(context)
     pixels = 1 - context.film.pixels if found.negative else context.film.pixels
     lungs = np.maximum(*found.lungs.values()) if found.lungs else None
@@ -79,4 +83,6 @@ def _preprocess(context: FilmContext, preprocessor: Preprocessor) -> NetworkInpu
         margin = _WIDER_MARGIN * preprocessing.margin
         preprocessing = dataclasses.replace(preprocessing, margin=margin)
     region = preprocessing.region(pixels, lungs)
+    if invert:
+        pixels, bones = 1 - pixels, None if bones is None else -bones
     return NetworkInput(region, preprocessing.image(pixels, region, lungs, bones))

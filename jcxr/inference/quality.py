@@ -10,9 +10,11 @@ from jcxr.imaging.morphology import bounding_box, fill_rows, interior
 from jcxr.imaging.structures import Masks
 
 MIN_QUALITY = 0.8  # A film with lungs of a lower quality is flagged.
+# The same for a model with film checks and intervals, which find most faults and name them better.
+MIN_CHECKED_QUALITY = 0.5
 
 # Thin or faint structures are uncertain on the best of films, so they count only if alone.
-_LARGE_ORGANS = ("lungs", "left_lung", "right_lung", "heart")
+LARGE_ORGANS = ("lungs", "left_lung", "right_lung", "heart")
 # Each measure of shape scores 0 at the first value, and 1 from the second on.
 _RAMPS = {
     "size": (0.01, 0.06, "the lungs are too small"),
@@ -42,9 +44,9 @@ def assess(image: np.ndarray, probabilities: Mapping[str, np.ndarray], masks: Ma
         probabilities: (S, S), by structure.
         masks: boolean (S, S), of the same structures and their unions.
     """
-    judged = probabilities.keys() & _LARGE_ORGANS or probabilities
+    judged = probabilities.keys() & LARGE_ORGANS or probabilities
     certainty = min(float(soft_dice(probabilities[name], masks[name])) for name in judged)
-    if not all(masks[name].any() for name in masks.keys() & _LARGE_ORGANS):
+    if not all(masks[name].any() for name in masks.keys() & LARGE_ORGANS):
         certainty = 0.0
     factors = [Quality(certainty, "the outlines are uncertain")]
     if "lungs" in masks and masks["lungs"].any():

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jcxr.errors import InputError
 from jcxr.io.files import write_json
 
-MODEL_FILE = 7
+MODEL_FILE = 8
 
 
 class FolderFormat(NamedTuple):

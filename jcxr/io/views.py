@@ -10,10 +10,10 @@ OTHER_VIEWS = (
     *("LLD", "RLD", "LLO", "RLO", "LAO", "RAO", "LPO", "RPO"),
     *("DECUBITUS", "OBLIQUE", "SWIMMERS", "LORDOTIC", "LL", "RL", "LATERAL"),
 )
+LATERAL_VIEWS = {"LL", "RL", "LATERAL"}
 # A view that is stated, and is not understood. Unlike an empty one, it never counts as PA.
 UNCLEAR = "UNCLEAR"
 
-_LATERALS = {"LL", "RL", "LATERAL"}
 _SYNONYMS = {
     **dict.fromkeys(("LAT", "LATERALE", "LATERALS", "SEITLICH", "PROFIL"), "LATERAL"),
     **dict.fromkeys(("OBL", "OBLIQUES", "OBLICUA", "OBLIQUA"), "OBLIQUE"),
@@ -40,7 +40,7 @@ def stated_view(text: str) -> str:
         return ""
     if words == {"L"}:
         return "LATERAL"
-    names_both = bool(words & set(FRONTAL_VIEWS)) and bool(words & _LATERALS)
+    names_both = bool(words & set(FRONTAL_VIEWS)) and bool(words & LATERAL_VIEWS)
     view = described_view(text)
     if not view or (names_both and view in FRONTAL_VIEWS):
         return UNCLEAR
@@ -60,7 +60,7 @@ def described_view(text: str) -> str:
     words = _words(text)
     others = [view for view in OTHER_VIEWS if view in words]
     frontal = [view for view in FRONTAL_VIEWS if view in words]
-    if others and others[0] not in _LATERALS:
+    if others and others[0] not in LATERAL_VIEWS:
         return others[0]
     if len(frontal) > 1:
         return UNCLEAR
@@ -98,7 +98,7 @@ def resolve_view(
     described = [view for view in described if view]
     ordered = [view for view in ordered if view]
 
-    angled = [view for view in described if view in OTHER_VIEWS and view not in _LATERALS]
+    angled = [view for view in described if view in OTHER_VIEWS and view not in LATERAL_VIEWS]
     non_frontal = [view for view in stated + angled if view in OTHER_VIEWS]
     if non_frontal:
         return non_frontal[0]

@@ -73,6 +73,7 @@ class Builder:
             remove_small_components=model.options.remove_specks,
             opening=model.options.opening,
             refine=functools.partial(_refine_by_shapes, model) if model.shapes else None,
+            interval_scale=model.interval_scale,
         )
 
     def _suppressor(self, model: TrainedNetwork) -> BoneSuppressor:

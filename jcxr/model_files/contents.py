@@ -22,6 +22,8 @@ class TrainedNetwork:
         shapes: an active shape model that refines its masks, if any.
         lung_model: finds the lungs that it crops to, masks by or locates lesions in.
         bone_model: suppresses the bones of its input.
+        interval_scale: turns a CTR's spread into its uncertainty. With 0 it has no interval.
+        model_labelled: the structures that it learned from a model's outlines alone.
     """
 
     network: Network
@@ -33,6 +35,8 @@ class TrainedNetwork:
     shapes: ShapeModels = dataclasses.field(default_factory=dict)
     lung_model: "StoredModel | None" = None
     bone_model: "TrainedNetwork | None" = None
+    interval_scale: float = 0
+    model_labelled: tuple[str, ...] = ()
 
     @property
     def structures(self) -> Structures:
@@ -74,6 +78,11 @@ class Ensemble:
         return all(member.synthetic for member in self.members)
 
     @property
+    def model_labelled(self) -> tuple[str, ...]:
+        """Returns the structures that any member learned from a model's outlines alone."""
+        return tuple(dict.fromkeys(name for each in self.members for name in each.model_labelled))
+
+    @property
     def split_rule(self) -> SplitRule:
         """Returns the first member's rule, whose test films the others share."""
         return self.members[0].split_rule
@@ -87,6 +96,7 @@ class UnsupervisedMethod:
     structures: ClassVar[Structures] = Structures(("left_lung", "right_lung"))
     heads: ClassVar[tuple[Head, ...]] = ()
     synthetic: ClassVar[bool] = False
+    model_labelled: ClassVar[tuple[str, ...]] = ()
     split_rule: ClassVar[SplitRule] = SplitRule()
 
 

@@ -10,6 +10,7 @@ All that jcxr knows of older formats is here. No format has changed how weights 
 | 5 | the kinds of structures, and the version of the split rule |
 | 6 | bone suppression has no structures |
 | 7 | film-level heads |
+| 8 | the scale of the CTR's interval, and which structures were model-labelled |
 """
 
 import json
@@ -25,11 +26,18 @@ Description = dict[str, Any]
 
 def upgrade(description: Description) -> Description:
     """Returns the description of a model, or of one of its parts, in the newest format."""
-    if "network" not in description or description["format"] >= 7:
+    if "network" not in description or description["format"] >= 8:
         return description
     # Up to format 5, a file has the highest format of its parts, and its own fields may be older.
     # So each step looks for what is missing.
-    for step in (_to_format_2, _to_format_4, _to_format_5, _to_format_6, _to_format_7):
+    for step in (
+        _to_format_2,
+        _to_format_4,
+        _to_format_5,
+        _to_format_6,
+        _to_format_7,
+        _to_format_8,
+    ):
         description = step(description)
     return description
 
@@ -63,4 +71,8 @@ def _to_format_6(old: Description) -> Description:
 
 
 def _to_format_7(old: Description) -> Description:
-    return old | {"heads": []}
+    return {"heads": []} | old
+
+
+def _to_format_8(old: Description) -> Description:
+    return old | {"interval_scale": 0, "model_labelled": []}

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from jcxr.data.film_checks import without_checks
 from jcxr.errors import InputError
 from jcxr.inference.context import FilmContext
 from jcxr.io.reader import FilmSource, read
@@ -59,7 +60,12 @@ class Model[Result]:
     @property
     def labels(self) -> dict[str, tuple[str, ...]]:
         """Returns the classes of each column of `cases.csv` that it predicts for a whole film."""
-        return {head.column: head.classes for head in self.stored.heads}
+        return {head.column: head.classes for head in without_checks(self.stored.heads)}
+
+    @property
+    def model_labelled(self) -> tuple[str, ...]:
+        """Returns those of `structures` that it learned from a model's outlines alone."""
+        return self.stored.model_labelled
 
     def predict(self, film: FilmSource) -> Result:
         """Segments one film, measures its CTR, and flags it if the result is not to be trusted.

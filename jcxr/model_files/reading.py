@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -141,6 +142,8 @@ def _unpack(description: Description, arrays: Variables, parts: Sequence[Any]) -
         shapes=shapes,
         lung_model=parts[description["lung_model"]] if "lung_model" in description else None,
         bone_model=parts[description["bone_model"]] if "bone_model" in description else None,
+        interval_scale=description["interval_scale"],
+        model_labelled=tuple(description["model_labelled"]),
     )
     _check_structures(model)
     _check_ranges(model)
@@ -166,6 +169,8 @@ def _check_structures(model: TrainedNetwork) -> None:
     names = set(model.structures.names)
     if not names.issuperset(model.structures.lesions):
         raise ValueError("it has a lesion that is no structure")
+    if not names.issuperset(model.model_labelled):
+        raise ValueError("it calls model-labelled what is no structure")
     if not names.issuperset(model.shapes):
         raise ValueError("it has a shape of no structure")
     if any(name in ("", "..") or Path(name).name != name for name in names):
@@ -182,6 +187,7 @@ def _check_ranges(model: TrainedNetwork) -> None:
         and MIN_SIZE <= preprocessing.size <= MAX_SIZE
         and 0 <= preprocessing.clip_percent < 50
         and 0 <= preprocessing.margin <= 1
+        and 0 <= model.interval_scale < math.inf
         and 0 <= model.options.opening <= OPENING_GRID
     ):
         raise ValueError("its activation or preprocessing is out of range")

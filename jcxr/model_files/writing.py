@@ -58,7 +58,9 @@ def _pack(
         "heads": [dataclasses.asdict(head) for head in model.heads],
         "preprocessing": dataclasses.asdict(model.preprocessing),
         "inference": dataclasses.asdict(model.options),
+        "interval_scale": float(model.interval_scale),
         "synthetic": model.synthetic,
+        "model_labelled": model.model_labelled,
         "split_seed": model.split_rule.seed,
         "split_version": model.split_rule.version,
     }

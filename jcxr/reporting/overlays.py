@@ -17,7 +17,7 @@ from jcxr.errors import InputError
 from jcxr.evaluation.ctr import Measurement
 from jcxr.imaging import contrast, geometry
 from jcxr.imaging.morphology import bounding_box, interior
-from jcxr.imaging.structures import Masks, Structures
+from jcxr.imaging.structures import CHEST, Masks, Structures
 from jcxr.io.film import Film
 
 # Colours from Okabe and Ito's palette, which most colour-blind readers can tell apart.
@@ -39,8 +39,14 @@ _REPORT_SIDE = 448  # The longest side of a report's images, in pixels.
 
 
 def structure_colours(names: Iterable[str]) -> dict[str, str]:
-    """Assigns a colour to each structure that is outlined. A union of two others is not."""
-    return dict(zip(Structures.of(names).names, itertools.cycle(_STRUCTURE_COLOURS)))
+    """Assigns a colour to each structure that is outlined.
+
+    A union of two others is not, and nor is `CHEST` beside the lungs, whose outlines it would hide.
+    """
+    structures = Structures.of(names)
+    hidden = CHEST if "lungs" in structures.supervised else None
+    outlined = [name for name in structures.names if name != hidden]
+    return dict(zip(outlined, itertools.cycle(_STRUCTURE_COLOURS)))
 
 
 def draw_prediction(
@@ -200,26 +206,32 @@ def _paint(image: Image.Image, opacity: np.ndarray, colour: str) -> None:
 def _draw_widths(
     image: Image.Image, measurement: Measurement, scale: float, colour: str, *, offset: int
 ) -> None:
-    """Draws each width as a horizontal line, with a tick from each end to the pixel that sets it.
+    """Draws each width as a line along its axis, with a tick to each pixel that sets it.
 
     `scale` converts the film's coordinates to the image's. `offset` lowers the lines, in pixels.
     """
-    heart, chest = measurement.heart, measurement.chest
-    heart_y = scale * (heart.left[1] + heart.right[1]) / 2
-    chest_y = scale * max(chest.left[1], chest.right[1])
+    cos, sin = measurement.chest.axis
+    rotation = np.array([[cos, -sin], [sin, cos]])
+    centre = np.array(image.size) / 2
+    # From here on, x runs along the chest's own axis.
+    heart, chest = (
+        (scale * (np.array([*span]) + 0.5) - centre) @ rotation + centre
+        for span in (measurement.heart, measurement.chest)
+    )
+    heart_y = heart[:, 1].mean()
     # The chest's line stays clear of the heart's, and inside the image.
-    chest_y = max(chest_y, heart_y + _scaled_length(24, image))
+    chest_y = max(chest[:, 1].max(), heart_y + _scaled_length(24, image))
     chest_y = min(chest_y, image.height - _scaled_length(16, image))
 
-    draw = ImageDraw.Draw(image)
+    def line(points: list[tuple[float, float]], width: int) -> None:
+        on_image = (np.array(points) - centre) @ rotation.T + centre
+        ImageDraw.Draw(image).line(on_image.ravel().tolist(), colour, _scaled_length(width, image))
+
     tick = _scaled_length(5, image)
-    for span, line_y in ((heart, heart_y + offset), (chest, chest_y + offset)):
-        ends = [(scale * (x + 0.5), scale * (y + 0.5)) for x, y in span]
-        draw.line([(x, line_y) for x, _ in ends], colour, _scaled_length(2, image))
+    for ends, line_y in ((heart, heart_y + offset), (chest, chest_y + offset)):
+        line([(x, line_y) for x, _ in ends], 2)
         for x, y in ends:
-            top = min(y, line_y - tick)
-            bottom = max(y, line_y + tick)
-            draw.line([(x, top), (x, bottom)], colour, _scaled_length(1, image))
+            line([(x, min(y, line_y - tick)), (x, max(y, line_y + tick))], 1)
 
 
 def _jpeg_uri(image: Image.Image) -> str:

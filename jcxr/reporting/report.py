@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -17,8 +17,37 @@ if TYPE_CHECKING:  # It imports the scoring code, which predictions do not need.
 Rows = Sequence[Mapping[str, Any]]
 
 _MAX_ROWS = 2000  # Of a page's table. The CSV files hold them all.
+_DOUBTFUL = 0.035  # The uncertainty from which a CTR that is given deserves a look.
 # The label and the upper end of each bar in the histogram of CTRs.
 _CTR_BANDS = {"Up to 0.45": 0.45, "0.45 to 0.50": 0.5, "0.50 to 0.55": 0.55, "Above 0.55": 1}
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """Picks the rows of `results.csv` for one part of a report, and orders them.
+
+    Attributes:
+        columns: the highest values of these come first. The id breaks ties.
+        pictures: how many of the rows are pictured.
+    """
+
+    status: str
+    columns: Sequence[str] = ()
+    pictures: int = 0
+    min_uncertainty: float = 0
+
+    def holds(self, row: Mapping[str, Any]) -> bool:
+        """Says whether `row` is one of its rows."""
+        is_doubtful = row.get("ctr_uncertainty", 0) >= self.min_uncertainty
+        return row["status"] == self.status and is_doubtful
+
+    def rank(self, row: Mapping[str, Any]) -> tuple[Any, ...]:
+        """Returns a key that sorts first the rows that most need a look."""
+        return *(-row.get(column, 0) for column in self.columns), row["id"]
+
+    def of(self, rows: Rows) -> list[Mapping[str, Any]]:
+        """Returns its rows, in order."""
+        return sorted(filter(self.holds, rows), key=self.rank)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,18 +122,18 @@ def pairs_page(summary: Mapping[str, Any], rows: Rows, training: TrainingRecord 
     return render("pairs.html", summary=summary, rows=rows, training=training, figures=figures)
 
 
-def review_sort_key(lesions: Sequence[str]) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
-    """Returns a sort key for rows of `results.csv` that puts first those that most need a look.
+def galleries(lesions: Sequence[str]) -> dict[str, Selection]:
+    """Returns the groups of rows of `results.csv` that the report pictures, by name.
 
-    The highest CTR comes first, then the highest score of each of `lesions`. The id breaks ties.
+    Flagged films and doubtful ones, which are `ok`, run from the widest interval down. All the `ok`
+    ones run from the highest CTR down, and then by the score of each of `lesions`.
     """
-    columns = ["ctr", *(f"{name}_score" for name in lesions)]
-
-    def key(row: Mapping[str, Any]) -> tuple[Any, ...]:
-        descending = [-row.get(column, 0) for column in columns]
-        return *descending, row["id"]
-
-    return key
+    findings = ["ctr", *(f"{name}_score" for name in lesions)]
+    return {
+        "flagged": Selection("flagged", ["ctr_uncertainty", *findings], pictures=200),
+        "doubtful": Selection("ok", ["ctr_uncertainty"], pictures=24, min_uncertainty=_DOUBTFUL),
+        "ok": Selection("ok", findings, pictures=48),
+    }
 
 
 def prediction_page(
@@ -114,6 +143,7 @@ def prediction_page(
     lesions: Sequence[str] = (),
     *,
     labels: Sequence[str] = (),
+    model_labelled: Sequence[str] = (),
     caveat: str,
     linked: bool = False,
 ) -> str:
@@ -125,20 +155,23 @@ def prediction_page(
         structures: the names of the masks, for the colour key.
         lesions: those of them that are lesions.
         labels: the columns of `cases.csv` that the model predicts.
+        model_labelled: the structures that it learned from a model's outlines alone.
         caveat: why the model is not to be trusted on real films, or "".
         linked: whether each row links to its film's file in `overlays/`.
     """
-    rows = sorted(rows, key=review_sort_key(lesions))
-    groups = {}
-    for status in ("failed", "flagged", "ok"):
-        groups[status] = [row for row in rows if row["status"] == status]
+    pictured = galleries(lesions)
+    selections = {"failed": Selection("failed"), **pictured}
+    groups = {name: selection.of(rows) for name, selection in selections.items()}
     measured = [row for row in rows if "ctr" in row]
     return render(
         "prediction.html",
-        groups=groups,
+        groups={status: groups[status] for status in ("failed", "flagged", "ok")},
+        galleries={name: (groups[name], each.pictures) for name, each in pictured.items()},
         rows_each=_MAX_ROWS // 2,
         bands=_count_ctr_bands(measured) if measured else {},
         unknown_views=sum(not row["view"] for row in measured),
+        predicted_views=sum(row.get("view_source") == "predicted" for row in measured),
+        model_labelled=model_labelled,
         pictures=pictures,
         colours=overlays.structure_colours(structures),
         lesions=lesions,

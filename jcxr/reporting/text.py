@@ -57,14 +57,34 @@ def interval(summary: Mapping[str, Any], digits: int = 4) -> str:
     return f"{text} [{number(summary['ci_low'], digits)}, {number(summary['ci_high'], digits)}]"
 
 
+def reported_ctr(ctr: Mapping[str, Any]) -> list[str]:
+    """Describes the CTRs that no flag withholds, unless that adds nothing to the summary `ctr`."""
+    reported = ctr.get("reported")
+    if not reported or (reported["n"] == ctr["n"] and not reported["coverage"]):
+        return []
+    line = (
+        f"The {reported['n']} that are not withheld: error {interval(reported['absolute_error'])}"
+    )
+    line += f", at most {reported['largest_error']:.3f}"
+    if reported["coverage"]:
+        line += f"; {reported['coverage']['mean']:.0%} of references lie within the interval"
+    return [line]
+
+
 def predicted_column(column: str) -> str:
     """Returns the column of `results.csv` that holds what a head predicts for `column`."""
     return f"predicted_{column}"
 
 
+def ctr_with_interval(row: Mapping[str, Any]) -> str:
+    """Formats the CTR of a row of `results.csv`, with its interval if it has one."""
+    limits = f" ({row['ctr_low']:.2f} to {row['ctr_high']:.2f})" if "ctr_low" in row else ""
+    return f"{row['ctr']:.3f}{limits}"
+
+
 def findings(row: Mapping[str, Any], structures: Sequence[str], labels: Sequence[str] = ()) -> str:
     """Puts a row of `results.csv` into a sentence or two."""
-    sentences = [f"CTR {row['ctr']:.3f}."] if "ctr" in row else []
+    sentences = [f"CTR {ctr_with_interval(row)}."] if "ctr" in row else []
     for name in structures:
         if row.get(f"{name}_found") == "no":
             sentences.append(f"No {name} was found.")

@@ -88,7 +88,7 @@ class Member:
             facts = [run_folder.deciding_settings(subject.settings), films(division.training)]
             if kinds := subject.kinds(division.training):
                 facts.append(kinds)
-            if heads := subject.heads(division.training):
+            if heads := subject.heads(division.training, subject.structures(division.training)):
                 records = film_records.records_of(division.training, fingerprints, heads)
                 facts.append([record.masks for record in records])
             workdir = _fitting_workdir(workdir, subject, division.training, fingerprints)
@@ -164,7 +164,7 @@ def _fitting_workdir(
     workdir, number = usual, 1
     while RUN.is_at(workdir):
         outputs = setup.structures(cases)
-        records = film_records.records_of(cases, fingerprints, setup.heads(cases))
+        records = film_records.records_of(cases, fingerprints, setup.heads(cases, outputs))
         changes = [
             *run_folder.changed_settings(workdir, setup.settings),
             *run_folder.changed_kinds(workdir, outputs),

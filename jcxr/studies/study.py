@@ -197,8 +197,7 @@ def _plan_members(design: Design, out: Path, split_version: int) -> tuple[list[M
     rules_of_models = {}
     for label, subject in subjects.items():
         if isinstance(subject, Setup):
-            subject.structures(cases)  # These refuse data that lacks them.
-            subject.heads(cases)
+            subject.heads(cases, subject.structures(cases))  # These refuse data that lacks them.
             subjects[label] = dataclasses.replace(subject, split_rule=rule)
         else:
             rules_of_models[label] = subject.split_rule

@@ -39,8 +39,8 @@ def apply_augmentation(
 
     Args:
         image: float32 (S, S, 1).
-        masks: (K, S, S).
-        target: (1, S, S) from 0 to 255, if the example has one. It gets the image's noise too.
+        masks: uint8 (K, S, S).
+        target: uint8 (1, S, S), if the example has one. It gets the image's noise too.
 
     Returns:
         The image, the masks and the target, in float32 and with their shapes and scales unchanged.
@@ -51,20 +51,33 @@ def apply_augmentation(
         std, seed = params.noise
         offset += std * jax.random.normal(jax.random.key(seed), offset.shape)
 
-    def warp(plane: jax.Array) -> jax.Array:
-        return map_coordinates(plane, [rows, columns], order=1)
-
     def change_intensity(plane: jax.Array) -> jax.Array:
         return jnp.exp(params.gamma * jnp.log(plane)) * params.gain + offset
 
-    planes = [image[None, ..., 0], masks]
+    image = change_intensity(map_coordinates(image[..., 0], [rows, columns], order=1))
     if target is not None:
-        planes.append(target)
-    warped = jax.vmap(warp)(jnp.concatenate(planes))
-    masks = warped[1 : 1 + len(masks)]
-    if target is not None:
-        target = 255 * change_intensity(warped[-1:] / 255)
-    return change_intensity(warped[0])[..., None], masks, target
+        target = 255 * change_intensity(_warp_bytes(target, rows, columns) / 255)
+    return image[..., None], _warp_bytes(masks, rows, columns), target
+
+
+def _warp_bytes(planes: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+    """Samples uint8 `planes` (K, S, S) bilinearly, as `map_coordinates` does, into float32.
+
+    A pixel's four neighbours are packed into one word, so one gather does the work of four.
+    """
+    count, side, _ = planes.shape
+    padded = jnp.pad(planes, [(0, 0), (2, 3), (2, 3)]).astype(jnp.uint32)
+    pairs = padded[..., :-1] | padded[..., 1:] << 8
+    words = (pairs[:, :-1] | pairs[:, 1:] << 16).reshape(count, (side + 4) ** 2)
+    top, left = jnp.floor(rows), jnp.floor(columns)
+    row, column = (jnp.clip(x, -2, side).astype(jnp.int32) + 2 for x in (top, left))
+    indices = row * (side + 4) + column
+    gathered = jax.vmap(lambda own: own.at[indices].get(mode="promise_in_bounds"))(words)
+    gathered = jax.lax.optimization_barrier(gathered)  # Fused, the rest would not be vectorised.
+    down, right = rows - top, columns - left
+    weights = (1 - down) * (1 - right), (1 - down) * right, down * (1 - right), down * right
+    corners = [(gathered >> 8 * index & 255).astype(jnp.int32) for index in range(4)]
+    return jnp.asarray(sum(w * corner for w, corner in zip(weights, corners, strict=True)))
 
 
 def _upsample(grids: jax.Array, size: int) -> jax.Array:

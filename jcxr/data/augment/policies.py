@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from jcxr.data.augment.clutter import add_clutter
+from jcxr.data.augment.disease import add_disease
+from jcxr.data.augment.markers import add_markers
 from jcxr.data.augment.negative_examples import make_negative_example
 from jcxr.data.augment.on_device import AugmentParams
 from jcxr.data.examples import Example
@@ -14,7 +16,7 @@ from jcxr.imaging.geometry import about_centre, rotation, scaling, shift, transl
 from jcxr.imaging.structures import mirror_name
 
 _GRID_NODES = 6  # Along each side of the grids in `AugmentParams`.
-_PROBABILITIES = ("flip", "clutter", "decoys")
+_PROBABILITIES = ("flip", "clutter", "decoys", "disease", "markers")
 
 # An example after the host's augmentation, and what the device has still to apply to it.
 Augmented = tuple[Example, AugmentParams | None]
@@ -97,6 +99,8 @@ class RandomAugmentation:
         noise: the largest standard deviation of Gaussian noise.
         clutter: the probability of the wires, haze and processing of a bedside film.
         decoys: the probability that a negative example, which is no frontal film, replaces it.
+        disease: the probability of a simulated effusion or consolidation, if lungs are labelled.
+        markers: the probability of burned-in words and blanked corners.
     """
 
     variants: ClassVar[int] = 1
@@ -113,9 +117,11 @@ class RandomAugmentation:
     noise: float
     clutter: float = 0
     decoys: float = 0
+    disease: float = 0
+    markers: float = 0
 
     def __call__(self, example: Example, variant: int, rng: np.random.Generator) -> Augmented:
-        """Applies any flip and clutter on the host, and draws the rest for the device."""
+        """Applies any flip, disease and clutter on the host, and draws the rest for the device."""
         size = len(example.image)
         zoom = _within(self.zoom, rng)
         aspect = _within(self.aspect, rng)
@@ -124,8 +130,12 @@ class RandomAugmentation:
             example = negative._replace(labels=example.missing_labels())
         if rng.random() < self.flip:
             example = flip_left_right(example)
+        if self.disease and rng.random() < self.disease:
+            example = example._replace(image=add_disease(example.image, example.lungs(), rng))
         if self.clutter and rng.random() < self.clutter:
             example = example._replace(image=add_clutter(example.image, rng))
+        if self.markers and rng.random() < self.markers:
+            example = example._replace(image=add_markers(example.image, example.lungs(), rng))
         coordinates = self._draw_warp(size, zoom, aspect, rng)
         gamma, gain, offset = self._draw_intensity(rng)
         return example, AugmentParams(coordinates, gamma, gain, offset, self._draw_noise(rng))

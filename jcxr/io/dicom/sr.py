@@ -25,9 +25,10 @@ def encode_sr(
     ctr: float,
     heart: Endpoints,
     chest: Endpoints,
-    column_mm: float | None,
+    pixel_mm: float | None,
     comments: Sequence[str],
     model: derived.ModelId,
+    tilt: float = 0,
 ) -> bytes:
     """Encodes the cardiothoracic ratio and both widths as a structured report.
 
@@ -39,15 +40,16 @@ def encode_sr(
         source: the film, from `derived.read_source_image`.
         heart: its leftmost and rightmost pixels on the film's grid, each as (x, y).
         chest: the same two pixels of the chest.
-        column_mm: the spacing between columns. If it is None, the widths are in pixels.
+        pixel_mm: a pixel's length along the widths. If it is None, they are in pixels.
         comments: sentences to add to the measurements, such as warnings.
         model: what made the measurements.
+        tilt: the degrees, clockwise, of the axis along which the widths run.
 
     Returns:
         The content of a DICOM file.
     """
     ends = np.array([heart, chest]).tolist()
-    result = ["SR", float(ctr), ends, float(column_mm or 0), list(comments)]
+    result = ["SR", float(ctr), ends, float(pixel_mm or 0), list(comments)]
     uid = derived.result_uid(source, model, result)
     ratio = private_code("CTR", "Cardiothoracic ratio")
     diameter = private_code("TCD", "Transverse cardiac diameter")
@@ -57,8 +59,10 @@ def encode_sr(
         finding_sites=[sr.FindingSite(codes.SCT.Chest)],
         measurements=[
             sr.Measurement(ratio, float(ctr), codes.UCUM.Ratio),
-            _width_measurement(source, diameter, heart, column_mm),
-            _width_measurement(source, codes.SCT.Width, chest, column_mm, site=codes.SCT.Chest),
+            _width_measurement(source, diameter, heart, tilt, pixel_mm),
+            _width_measurement(
+                source, codes.SCT.Width, chest, tilt, pixel_mm, site=codes.SCT.Chest
+            ),
         ],
         source_images=[sr.SourceImageForMeasurementGroup.from_source_image(source)],
     )
@@ -78,23 +82,25 @@ def _width_measurement(
     source: derived.SourceImage,
     name: Code | sr.CodedConcept,
     ends: Endpoints,
-    column_mm: float | None,
+    tilt: float,
+    pixel_mm: float | None,
     *,
     site: Code | None = None,
 ) -> sr.Measurement:
-    """Describes a width, with a horizontal line on the film from edge to edge."""
-    (left, left_y), (right, right_y) = ends
-    line_y = (left_y + right_y) / 2 + 0.5  # The first pixel reaches from 0 to 1.
+    """Describes a width, with a line along its axis on the film, from edge to edge."""
+    axis = np.array([np.cos(np.radians(tilt)), np.sin(np.radians(tilt))])
+    pixels = np.ptp(np.rint(np.array(ends) @ axis)) + 1
+    middle = np.mean(ends, 0) + 0.5  # The first pixel reaches from 0 to 1.
     line = sr.CoordinatesForMeasurement(
         sr.GraphicTypeValues.POLYLINE,
-        np.array([[left, line_y], [right + 1, line_y]]),
+        np.array([middle - pixels / 2 * axis, middle + pixels / 2 * axis]),
         sr.SourceImageForRegion.from_source_image(source),
     )
-    width = (right + 1 - left) * (column_mm or 1)
+    width = pixels * (pixel_mm or 1)
     return sr.Measurement(
         name,
         round(float(width), 1),
-        codes.UCUM.Millimeter if column_mm else _PIXELS,
+        codes.UCUM.Millimeter if pixel_mm else _PIXELS,
         finding_sites=[sr.FindingSite(site)] if site else None,
         referenced_coordinates=[line],
     )

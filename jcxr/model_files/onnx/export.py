@@ -49,6 +49,7 @@ def to_onnx(model: StoredModel) -> bytes:
         "activation": "sigmoid" if isinstance(model, Ensemble) else first.network.activation,
         "preprocessing": dataclasses.asdict(first.preprocessing),
         "synthetic": model.synthetic,
+        "model_labelled": model.model_labelled,
     }
     helper.set_model_props(file, {"jcxr": json.dumps(metadata), "preprocessing": file.doc_string})
     content = file.SerializeToString()

@@ -34,6 +34,8 @@ def _preprocessing_steps(preprocessing: Preprocessing) -> list[str]:
         steps.append("Crop away any plain borders.")
     steps.append(f"Stretch it to {side}x{side} with antialiased bilinear resampling, as Pillow's.")
     steps.append(f"Scale its percentiles {percent:g} and {100 - percent:g} to 0 and 1, and clip.")
+    if percent:
+        steps.append("Leave out of those any label that is far brighter than the film.")
     if "S" in preprocessing.steps:
         steps.append("Set all but the lungs to 0.")
     if "C" in preprocessing.steps:

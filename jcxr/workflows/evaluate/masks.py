@@ -10,7 +10,7 @@ from jcxr.data.case import Case, load_case
 from jcxr.evaluation import scoring as metrics
 from jcxr.evaluation.film_labels import FilmLabel
 from jcxr.evaluation.lesions import Tally
-from jcxr.evaluation.scoring import CaseScores
+from jcxr.evaluation.scoring import CaseScores, Doubt
 from jcxr.imaging.structures import Masks
 from jcxr.io.film import Film
 from jcxr.io.tables import format_table
@@ -29,11 +29,12 @@ from jcxr.workflows.evaluate.scoring import (
 
 
 class Predicted(NamedTuple):
-    """Holds a film's predicted masks, the heat maps of any lesions, and any film-level labels."""
+    """Holds a film's predicted masks, the heat maps of any lesions, and what else a model says."""
 
     masks: Masks
     heat: Masks
     labels: Mapping[str, FilmLabel] = {}
+    doubt: Doubt | None = None
 
 
 # Maps a case, its film and its true masks to what is to be scored.
@@ -41,7 +42,7 @@ PredictMasks = Callable[[Case, Film | None, Masks], Predicted]
 # Changes a case's film before it is predicted, and moves its true masks with it.
 Disturb = Callable[[Case, Film, Masks], tuple[Film, dict[str, np.ndarray]]]
 
-CTR_COLUMNS = ("id", "ctr", "reference", "absolute_error")
+CTR_COLUMNS = ("id", "ctr", "reference", "absolute_error", "uncertainty", "withheld")
 _LABEL_COLUMNS = ("id", "label", "class", "probability", "predicted", "true")
 
 
@@ -117,7 +118,7 @@ def score_masks(
         film, truth = load_case(case)
         if disturb and film:
             film, truth = disturb(case, film, truth)
-        predicted, heat, labels = predict(case, film, truth)
+        predicted, heat, labels, doubt = predict(case, film, truth)
         scores = metrics.score_case(
             case,
             predicted,
@@ -127,6 +128,7 @@ def score_masks(
             lesion_names=lesions,
             heat=heat,
             labels=labels,
+            doubt=doubt,
         )
         return _ScoredFilm(scores, film, predicted, truth)
 
@@ -177,4 +179,6 @@ def _label_rows(scores: CaseScores) -> list[Row]:
 
 def _ctr_row(scores: CaseScores) -> Row:
     values = scores.case.id, scores.ctr, scores.reference_ctr, scores.ctr_error
-    return dict(zip(CTR_COLUMNS, values, strict=True))
+    doubt = scores.doubt
+    said = (doubt.uncertainty, "yes" if doubt.is_withheld else "no") if doubt else (None, None)
+    return dict(zip(CTR_COLUMNS, (*values, *said), strict=True))

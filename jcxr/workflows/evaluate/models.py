@@ -6,6 +6,7 @@ from jcxr.data.case import Case
 from jcxr.data.film_labels import has_labels
 from jcxr.errors import InputError
 from jcxr.evaluation.ctr import can_measure
+from jcxr.evaluation.scoring import Doubt
 from jcxr.imaging.structures import Masks, names_with_unions, sort_structures
 from jcxr.inference.context import FilmContext
 from jcxr.inference.pipeline import Pipeline
@@ -76,7 +77,9 @@ def score_pipeline(
             flagged_here.append(case.id)
         if after_each:
             after_each(case, context, truth)
-        return Predicted(prediction.masks, prediction.heat, prediction.labels)
+        measured, uncertainty, _ = prediction.estimate
+        doubt = Doubt(bool(prediction.flags), uncertainty, measured.chest.tilt if measured else 0)
+        return Predicted(prediction.masks, prediction.heat, prediction.labels, doubt)
 
     scored = score_masks(usable, predict, lesions, options, disturb)
     if flagged := [name for own in cluster.gather(flagged_here) for name in own]:

@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 
 from jcxr.data.film_labels import Head
-from jcxr.evaluation.ctr import ENLARGED, Measurement
+from jcxr.evaluation.ctr import Measurement
 from jcxr.evaluation.zones import ZONES
 from jcxr.imaging.structures import Structures, names_with_unions, related_names, sort_structures
 from jcxr.inference.lesions import Lesions
 from jcxr.inference.prediction import Prediction
-from jcxr.io.film import Film
 from jcxr.io.masks import encode_greys, encode_mask
-from jcxr.io.views import is_pa_or_unstated
 from jcxr.methods.bone_suppression import Suppression
 from jcxr.reporting import text
 
 COLUMNS = (
     *("id", "status", "ctr", "message", "heart_width_px", "chest_width_px", "view", "file"),
     *("enlarged", "quality", "heart_width_mm", "chest_width_mm", "spacing_source"),
+    *("view_source", "ctr_low", "ctr_high", "ctr_uncertainty", "tilt"),
 )
 # The columns that follow from the masks of the heart and the lungs.
 MEASUREMENTS = (
     *("ctr", "enlarged", "heart_width_px", "chest_width_px"),
+    *("ctr_low", "ctr_high", "ctr_uncertainty", "tilt"),
     *("heart_width_mm", "chest_width_mm", "spacing_source"),
 )
 
@@ -41,6 +41,7 @@ class ResultsSchema:
         caveat: what every row and the report must say of the model.
         overlays: whether each film has an overlay file.
         labels: the columns of `cases.csv` that the model predicts.
+        model_labelled: the structures that it learned from a model's outlines alone.
     """
 
     columns: Sequence[str]
@@ -49,6 +50,7 @@ class ResultsSchema:
     caveat: str
     overlays: bool
     labels: Sequence[str] = ()
+    model_labelled: Sequence[str] = ()
 
     @functools.cached_property
     def mask_names(self) -> list[str]:
@@ -122,15 +124,25 @@ def _head_columns(head: Head) -> list[str]:
     return [value, *(f"{value}_{name}" for name in head.classes)]
 
 
-def describe(result: Prediction | Suppression) -> dict[str, Any]:
-    """Returns a film's cells of `results.csv`."""
+def describe(result: Prediction | Suppression, view_source: str = "") -> dict[str, Any]:
+    """Returns a film's cells of `results.csv`.
+
+    Args:
+        view_source: what stated the film's view, if anything did.
+    """
     row: dict[str, Any] = {
         "status": "flagged" if result.flags else "ok",
         "message": " ".join(result.flags + result.notes),
         "view": result.film.view,
+        "view_source": view_source,
     }
     if isinstance(result, Suppression):
         return row
+    if not result.film.view:
+        assumed = "assumed" if result.measurement else ""
+        row |= {"view": result.view, "view_source": "predicted" if result.view else assumed}
+    if result.estimate.uncertainty is not None:
+        row["ctr_uncertainty"] = round(result.estimate.uncertainty, 4)
     row["quality"] = round(result.quality, 4)
     for name, lesions in _known_lesions(result).items():
         row[f"{name}_found"] = "yes" if result.masks[name].any() else "no"
@@ -140,20 +152,24 @@ def describe(result: Prediction | Suppression) -> dict[str, Any]:
         cells = [label.value, *(round(score, 6) for score in label.scores.tolist())]
         row |= zip(_head_columns(label.head), cells, strict=True)
     if result.measurement:
-        row |= _ctr_cells(result.film, result.measurement)
+        row |= _ctr_cells(result, result.measurement)
     return row
 
 
-def _ctr_cells(film: Film, measured: Measurement) -> dict[str, Any]:
-    enlarged = "yes" if measured.ctr > ENLARGED else "no"
+def _ctr_cells(result: Prediction, measured: Measurement) -> dict[str, Any]:
+    film = result.film
     cells: dict[str, Any] = {
         "ctr": round(measured.ctr, 4),
-        "enlarged": enlarged if is_pa_or_unstated(film.view) else "not comparable",
+        "enlarged": {True: "yes", False: "no", None: "not comparable"}[result.enlarged],
     }
+    if interval := result.ctr_interval:
+        cells |= {"ctr_low": round(interval[0], 4), "ctr_high": round(interval[1], 4)}
+    if measured.chest.tilt:
+        cells["tilt"] = measured.chest.tilt
     for name, span in (("heart", measured.heart), ("chest", measured.chest)):
         cells[f"{name}_width_px"] = span.width
         if film.spacing_mm:
-            cells[f"{name}_width_mm"] = round(span.width * film.spacing_mm[1], 1)
+            cells[f"{name}_width_mm"] = round(span.width * span.pixel_mm(film.spacing_mm), 1)
             cells["spacing_source"] = film.spacing_source
     return cells
 
@@ -193,14 +209,17 @@ def encode_dicom(
     measured = prediction.measurement
     if not measured:
         return files
-    scale = [f"Millimetres are from {film.spacing_source}."] if film.spacing_mm else []
+    facts = [f"Millimetres are from {film.spacing_source}."] if film.spacing_mm else []
+    if interval := prediction.ctr_interval:
+        facts.append("The CTR's 90% interval is from {:.3f} to {:.3f}.".format(*interval))
     files[sr_file(name)] = sr.encode_sr(
         source,
         ctr=round(measured.ctr, 4),
-        heart=measured.heart,
-        chest=measured.chest,
-        column_mm=film.spacing_mm[1] if film.spacing_mm else None,
-        comments=[*prediction.notes, *scale, "jcxr is research software, not a medical device."],
+        heart=(measured.heart.left, measured.heart.right),
+        chest=(measured.chest.left, measured.chest.right),
+        tilt=measured.chest.tilt,
+        pixel_mm=measured.chest.pixel_mm(film.spacing_mm) if film.spacing_mm else None,
+        comments=[*prediction.notes, *facts, "jcxr is research software, not a medical device."],
         model=model,
     )
     return files

@@ -8,6 +8,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jcxr.data.film_checks import without_checks
 from jcxr.errors import InputError
 from jcxr.inference.context import FilmContext
 from jcxr.inference.pipeline import Pipeline
@@ -94,10 +95,16 @@ class FilmProcessor:
             raise InputError(f"{model} has no stages to draw. Leave out --stages.")
         self._predictor = Builder().predictor(stored)
         names, lesions = stored.structures.names, stored.structures.lesions
-        columns = [*film_outputs.columns(lesions, stored.heads), *self._tags]
-        labels = [head.column for head in stored.heads]
-        caveat = _caveat(stored)
-        self.schema = ResultsSchema(columns, names, lesions, caveat, options.overlays, labels)
+        heads = without_checks(stored.heads)
+        self.schema = ResultsSchema(
+            columns=[*film_outputs.columns(lesions, heads), *self._tags],
+            structures=names,
+            lesions=lesions,
+            caveat=_caveat(stored),
+            overlays=options.overlays,
+            labels=[head.column for head in heads],
+            model_labelled=stored.model_labelled,
+        )
         self.pictures = ReportPictures(lesions)
 
         content = str(model).encode() if model in UNSUPERVISED else locate(model).read_bytes()
@@ -170,12 +177,12 @@ class FilmProcessor:
     def _predict(self, stamp: str, row: dict[str, Any]) -> tuple[JournalEntry, dict[str, bytes]]:
         """Returns the entry of the film that `row` names, and the contents of its files by name."""
         name, options = row["id"], self._options
-        film = self._read_film(row["file"])
+        film, view_source = self._read_film(row["file"])
         context = FilmContext(film)
         result = self._predictor.predict(context)
         if self.schema.caveat:
             result = dataclasses.replace(result, notes=(*result.notes, self.schema.caveat))
-        row = row | film_outputs.describe(result)
+        row = row | film_outputs.describe(result, view_source)
         files = film_outputs.encode_pictures(name, result)
 
         if options.stages and isinstance(self._predictor, Pipeline):
@@ -196,11 +203,14 @@ class FilmProcessor:
         entry = JournalEntry(stamp, row, list(files), overlay if is_shown else None, film_digest)
         return entry, files
 
-    def _read_film(self, file: str) -> Film:
-        """Reads a film, with the view that its header, a table or else the flag gives."""
+    def _read_film(self, file: str) -> tuple[Film, str]:
+        """Reads a film with the view that its header, a table or the flag gives, and says which."""
         film = read(file)
-        view = merge_listed_view(film.view, self._views.get(file, "")) or self._options.view
-        return dataclasses.replace(film, view=view)
+        listed = self._views.get(file, "")
+        view = merge_listed_view(film.view, listed) or self._options.view
+        sources = {"header": film.view, "table": listed, "option": self._options.view}
+        source = next((name for name, own in sources.items() if view and own == view), "")
+        return dataclasses.replace(film, view=view), source
 
 
 def _caveat(model: StoredModel) -> str:

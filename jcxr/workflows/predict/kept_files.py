@@ -10,7 +10,7 @@ import numpy as np
 from jcxr.errors import InputError
 from jcxr.evaluation import ctr
 from jcxr.evaluation.zones import ZONES
-from jcxr.imaging.structures import Masks, canonical_name, with_unions
+from jcxr.imaging.structures import CHEST, Masks, canonical_name, with_unions
 from jcxr.io.masks import read_mask
 from jcxr.io.output_folder import OutputFolder
 from jcxr.workflows.predict.film_outputs import MEASUREMENTS, ResultsSchema, mask_file, seg_file
@@ -18,7 +18,7 @@ from jcxr.workflows.predict.film_outputs import MEASUREMENTS, ResultsSchema, mas
 Row = Mapping[str, Any]
 
 _LUNGS = {"lungs", "left_lung", "right_lung"}
-_CTR_STRUCTURES = {*_LUNGS, "heart"}
+_CTR_STRUCTURES = {*_LUNGS, CHEST, "heart"}
 
 
 def reconcile(out: OutputFolder, schema: ResultsSchema, row: Row) -> Row:
@@ -45,8 +45,9 @@ def widths_agree(row: Row, masks: Masks) -> bool:
     if masks.keys() >= _LUNGS:
         readings.append(with_unions({k: mask for k, mask in masks.items() if k != "lungs"}))
     widths = [float(row["heart_width_px"]), float(row["chest_width_px"])]
+    tilt = float(row.get("tilt") or 0)
     for reading, drop_small_components in itertools.product(readings, (True, False)):
-        found = ctr.measure(reading, drop_small_components=drop_small_components)
+        found = ctr.measure(reading, drop_small_components=drop_small_components, tilt=tilt)
         if not found or [found.heart.width, found.chest.width] != widths:
             return False
     return True

@@ -15,8 +15,6 @@ from jcxr.workflows.predict.results_table import write_results_table
 
 Row = Mapping[str, Any]
 
-_MAX_PICTURES = {"ok": 48, "flagged": 200}  # In the report, by status.
-
 
 @dataclasses.dataclass(frozen=True)
 class BatchResult:
@@ -42,20 +40,25 @@ class ReportPictures:
     """Keeps the overlays of the films that the report lists first, whatever order they come in."""
 
     def __init__(self, lesions: Sequence[str]) -> None:
-        self._rank = report.review_sort_key(lesions)
-        self._kept: dict[str, list[_RankedPicture]] = {status: [] for status in _MAX_PICTURES}
+        self._galleries = report.galleries(lesions)
+        self._kept: dict[str, list[_RankedPicture]] = {name: [] for name in self._galleries}
 
     def wants(self, row: Row) -> bool:
         """Says whether a film's overlay is worth drawing. It may be asked on any thread."""
-        kept = self._kept[row["status"]]
-        return len(kept) < _MAX_PICTURES[row["status"]] or self._rank(row) < kept[-1].rank
+        for name, gallery in self._galleries.items():
+            kept = self._kept[name]
+            has_room = len(kept) < gallery.pictures or gallery.rank(row) < kept[-1].rank
+            if gallery.holds(row) and has_room:
+                return True
+        return False
 
     def offer(self, row: Row, picture: str | None) -> None:
         """Keeps a film's overlay, a data URI, for as long as it is among the first."""
-        if picture:
-            kept = self._kept[row["status"]]
-            bisect.insort(kept, _RankedPicture(self._rank(row), row["id"], picture))
-            del kept[_MAX_PICTURES[row["status"]] :]
+        for name, gallery in self._galleries.items():
+            if picture and gallery.holds(row):
+                kept = self._kept[name]
+                bisect.insort(kept, _RankedPicture(gallery.rank(row), row["id"], picture))
+                del kept[gallery.pictures :]
 
     def by_id(self) -> dict[str, str]:
         """Returns the overlays that are kept, by the ids of their films."""
@@ -80,6 +83,7 @@ def publish(
         schema.structures,
         schema.lesions,
         labels=schema.labels,
+        model_labelled=schema.model_labelled,
         caveat=schema.caveat,
         linked=schema.overlays,
     )

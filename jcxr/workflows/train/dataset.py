@@ -8,6 +8,14 @@ from pathlib import Path
 from jcxr.data.cache import Cache
 from jcxr.data.case import SPLITS, Case, SplitRule
 from jcxr.data.examples import Example, make_example, make_pair_example
+from jcxr.data.film_checks import (
+    FRONTAL,
+    PICTURE,
+    has_checks,
+    one_hot,
+    picture_kind,
+    without_checks,
+)
 from jcxr.data.film_labels import Head, has_labels, targets_of
 from jcxr.data.fingerprints import Fingerprint, fingerprint_cases
 from jcxr.data.splits import split_cases, with_recorded_splits
@@ -44,7 +52,10 @@ class Dataset:
     def fetch(self, case: Case) -> Example:
         """Returns a case's example, with any teacher's masks and any film-level labels."""
         example = self.taught.get(case.id, self.cache).get(case)
-        return example._replace(labels=targets_of(case, self.heads))
+        labels = targets_of(case, self.heads)
+        if has_checks(self.heads):
+            labels[PICTURE.column] = one_hot(PICTURE, picture_kind(case))
+        return example._replace(labels=labels)
 
     def with_masks(self, split: str) -> list[Case]:
         """Returns the cases of a split that have a mask of any output or, if none, a target."""
@@ -79,12 +90,17 @@ class Dataset:
     def teachable(self, *, complete: bool = False) -> list[Case]:
         """Returns the training cases that lack a mask of any output, or with `complete` all."""
         cases = self.with_masks("train") + self.without_masks
+        cases = [case for case in cases if picture_kind(case) == FRONTAL]
         return [c for c in cases if complete or not c.labelled.issuperset(self.structures.names)]
 
     def unmasked_training(self) -> list[Case]:
         """Returns those `without_masks` that have a teacher's masks or a film-level label."""
-        cases = self.without_masks
-        return [case for case in cases if case.id in self.taught or has_labels(case, self.heads)]
+
+        def teaches(case: Case) -> bool:
+            is_counterexample = has_checks(self.heads) and picture_kind(case) != FRONTAL
+            return case.id in self.taught or has_labels(case, self.heads) or is_counterexample
+
+        return list(filter(teaches, self.without_masks))
 
     def records(self, *, with_teacher: bool) -> list[FilmRecord]:
         """Describes every case, for the run folder."""
@@ -103,9 +119,11 @@ class Dataset:
         rest = f" ({others} more have no {label}{ending})" if others else ""
         outputs = ", ".join(self.structures.names) or "Bone suppression"
         sentences = [f"{outputs}: {films} films{rest}."]
-        for head in self.heads:
+        for head in without_checks(self.heads):
             how_many = "any" if head.multilabel else "one"
             sentences.append(f"{head.column} is {how_many} of {', '.join(head.classes)}.")
+        if has_checks(self.heads):
+            sentences.append("It learns the film checks too.")
         return " ".join(sentences)
 
     def _has_masks(self, case: Case) -> bool:

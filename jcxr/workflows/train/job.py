@@ -16,6 +16,7 @@ from jcxr.data.patients import patient_notes
 from jcxr.imaging.kinds import describe_kinds
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.inference.options import PredictOptions
+from jcxr.inference.pipeline import Pipeline
 from jcxr.io.output_folder import OutputFolder
 from jcxr.methods.shape_model import ShapeModels, learn_shapes
 from jcxr.model_files.building import Builder, Predictor
@@ -38,6 +39,7 @@ from jcxr.workflows.evaluate.models import score_model
 from jcxr.workflows.evaluate.scoring import Scores, ScoringOptions, write_scores
 from jcxr.workflows.train import run_folder
 from jcxr.workflows.train.auxiliary_models import implied_lung_model
+from jcxr.workflows.train.calibration import fit_interval_scale
 from jcxr.workflows.train.dataset import Dataset, example_maker, prepare
 from jcxr.workflows.train.demo import demo_cases
 from jcxr.workflows.train.flips import without_unsafe_flips
@@ -112,6 +114,8 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Run:
         model, training = _fit(setup, model, recipe, lesson, out, notes)
 
         predictor = builder.predictor(model)
+        if setup.config.predict.ctr_interval and isinstance(predictor, Pipeline):
+            model, predictor = _with_intervals(model, predictor, setup, dataset, out)
         scores = _score(setup, predictor, dataset, inherited, notes)
         write_scores(out, scores, training)
     return Run(workdir, Model(model, workdir, predictor), scores)
@@ -131,14 +135,14 @@ def _network_for(setup: Setup, cases: Sequence[Case], workdir: Path) -> tuple[Ne
     structures, split_rule = cluster.on_first(
         run_folder.as_begun, workdir, setup.structures(cases), setup.split_rule
     )
-    heads = cluster.on_first(run_folder.recorded_heads, workdir) or setup.heads(cases)
+    heads = cluster.on_first(run_folder.recorded_heads, workdir) or setup.heads(cases, structures)
     return dataclasses.replace(setup.architecture, structures=structures, heads=heads), split_rule
 
 
 def _untrained_model(setup: Setup, network: Network, split_rule: SplitRule) -> TrainedNetwork:
     """Describes the model to be trained. It has no weights."""
     options = setup.config.predict.to_dict()
-    del options["shape_model"]
+    del options["shape_model"], options["ctr_interval"]
     return TrainedNetwork(
         network=network,
         variables={},
@@ -181,7 +185,7 @@ def _record_run(
 
 
 def _with_facts_of_data(model: TrainedNetwork, setup: Setup, dataset: Dataset) -> TrainedNetwork:
-    """Adds to `model` whether it is synthetic, and its shape model if it is to have one."""
+    """Adds to `model` where its masks came from, and its shape model if it is to have one."""
     cases = dataset.with_masks("train")
     # Only real masks make a model fit for real films.
     synthetic = all(each.synthetic for each in (*cases, setup.pretrained, setup.teacher) if each)
@@ -189,7 +193,8 @@ def _with_facts_of_data(model: TrainedNetwork, setup: Setup, dataset: Dataset) -
     if setup.config.predict.shape_model:
         outlined = cases or dataset.cases[:1]  # With no masks, it says how many it needs.
         shapes = learn_shapes(outlined, model.structures.names, model.preprocessing)
-    return dataclasses.replace(model, synthetic=synthetic, shapes=shapes)
+    drawn = setup.model_labelled(cases, model.structures)
+    return dataclasses.replace(model, synthetic=synthetic, shapes=shapes, model_labelled=drawn)
 
 
 def _fit(
@@ -231,6 +236,17 @@ def _fit(
     best = cluster.on_first(lambda: read_network(out.path).variables)
     record = TrainingRecord(facts, setup.settings, read_log(out.path))
     return dataclasses.replace(model, variables=best), record
+
+
+def _with_intervals(
+    model: TrainedNetwork, pipeline: Pipeline, setup: Setup, dataset: Dataset, out: OutputFolder
+) -> tuple[TrainedNetwork, Pipeline]:
+    """Fits the CTR's intervals of the best model, and saves it again with them."""
+    inherited = setup.pretrained.interval_scale if setup.pretrained else 0
+    scale = fit_interval_scale(pipeline, dataset.cases, inherited)
+    model = dataclasses.replace(model, interval_scale=scale)
+    cluster.on_first(out.write, {NAME_IN_RUN: to_bytes(model)})
+    return model, dataclasses.replace(pipeline, interval_scale=scale)
 
 
 def _describe_hardware(setup: Setup) -> str:

@@ -14,10 +14,12 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jcxr.data import pipeline
-from jcxr.data.augment.policies import AUGMENTATIONS, make_augmentation
+from jcxr.data.augment.faults import WithFaults
+from jcxr.data.augment.policies import AUGMENTATIONS, Augmentation, make_augmentation
 from jcxr.data.batch import Batch
 from jcxr.data.case import Case, subsample
 from jcxr.data.examples import Example
+from jcxr.data.film_checks import has_checks
 from jcxr.data.film_labels import Head
 from jcxr.errors import InputError
 from jcxr.imaging.structures import Structures
@@ -51,7 +53,8 @@ def make_network(config: ConfigDict, structures: Structures) -> Network:
     name = options.pop("name")
     activation, _ = task.LOSSES[config.loss]
     network = Network(name, options, structures, activation)
-    stand_in = (Head("label", ("a", "b")),) if config.heads else ()  # The films decide the classes.
+    # The films decide the classes.
+    stand_in = (Head("label", ("a", "b")),) if config.heads or config.checks else ()
     if options.get("rectify_logits") and activation != "softmax":
         raise InputError(f"{config.loss} needs negative logits. Set model.rectify_logits to false.")
     try:
@@ -221,13 +224,17 @@ def make_batches(
     unmasked: Sequence[Case] = (),
 ) -> grain.MapDataset:
     """Returns `pipeline.training_batches` with the config's augmentation, batch size and seed."""
-    settings = config.augment.to_dict()
-    stronger = make_augmentation(settings, config.augment.unmasked_factor)
+
+    def augmentation(factor: float) -> Augmentation:
+        policy: Any = make_augmentation(config.augment.to_dict(), factor)
+        return WithFaults(policy) if has_checks(network.heads) else policy
+
+    stronger = augmentation(config.augment.unmasked_factor)
     return pipeline.training_batches(
         cases,
         fetch,
         network.structures,
-        make_augmentation(settings),
+        augmentation(1),
         batch_size=config.train.batch_size,
         seed=config.seed,
         rows=rows,

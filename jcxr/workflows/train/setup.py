@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from jcxr.config import values
 from jcxr.config.files import load_spec
 from jcxr.data.case import Case, SplitRule
+from jcxr.data.film_checks import with_checks
 from jcxr.data.film_labels import Head, choose_heads
 from jcxr.data.folder import declared_kinds
 from jcxr.errors import InputError, suggest
@@ -85,10 +86,29 @@ class Setup:
         """Lists where the model that it fine-tunes and its teacher lie. It learns what they did."""
         return [location for location in (self.init, self.config.teacher.model) if location]
 
-    def heads(self, cases: Sequence[Case]) -> tuple[Head, ...]:
-        """Returns the film-level heads that its network has once it is trained on `cases`."""
+    def heads(self, cases: Sequence[Case], structures: Structures) -> tuple[Head, ...]:
+        """Returns the film-level heads that its network has once it is trained on `cases`.
+
+        It has film checks only if their faults can be simulated, which takes lungs and warps.
+        """
         columns = [column.strip() for column in self.config.heads.split(",") if column.strip()]
-        return choose_heads(columns, cases) if columns else ()
+        heads = choose_heads(columns, cases) if columns else ()
+        can_check = "lungs" in structures.supervised
+        if self.config.checks and can_check and self.config.augment.name == "random":
+            return with_checks(heads, cases)
+        return heads
+
+    def model_labelled(self, cases: Sequence[Case], structures: Structures) -> tuple[str, ...]:
+        """Returns the structures that it learns from a model's outlines alone.
+
+        The config declares them. Its teacher and the model that it fine-tunes pass theirs on, but
+        for those that `cases` have masks of.
+        """
+        declared = set(map(canonical_name, self.config.model_labelled.replace(",", " ").split()))
+        ancestors = filter(None, (self.pretrained, self.teacher))
+        inherited = {name for model in ancestors for name in model.model_labelled}
+        inherited -= {name for case in cases for name in case.masks}
+        return tuple(name for name in structures.names if name in declared | inherited)
 
     def kinds(self, cases: Sequence[Case]) -> dict[str, str]:
         """Returns the kinds that the config declares, or else the data, or else those models."""

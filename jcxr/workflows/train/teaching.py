@@ -14,7 +14,7 @@ from jcxr.data.fingerprints import Fingerprint
 from jcxr.errors import InputError
 from jcxr.evaluation.overlap import overlap
 from jcxr.imaging.morphology import remove_small_components
-from jcxr.imaging.structures import ANATOMY, Masks, Structures, mirror_name, side_pairs
+from jcxr.imaging.structures import SOLID, Masks, Structures, mirror_name, side_pairs
 from jcxr.inference.context import FilmContext
 from jcxr.inference.pipeline import Pipeline
 from jcxr.inference.preprocessor import Preprocessor
@@ -111,7 +111,7 @@ def _overlapping_names(unions: Mapping[str, tuple[str, str]], name: str) -> set[
 
 def _as_mask(name: str, probabilities: np.ndarray) -> np.ndarray:
     """Scales probabilities to uint8. Anatomy loses its small components, as in prediction."""
-    if name in ANATOMY:
+    if name in SOLID:
         mask = probabilities > 0.5
         kept = remove_small_components(mask)
         if (small := mask & ~kept).any():
