@@ -4,7 +4,6 @@ python -m benchmarks.trust DATA [--ct VOLUME] [--plot docs/quality.png]
 """
 
 import argparse
-import collections
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +21,7 @@ from benchmarks.films import SETS, LabelledFilm, dice, read_split
 from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.imaging.contrast import stretch
 from jcxr.imaging.geometry import resize
-from jcxr.inference.quality import MIN_QUALITY
+from jcxr.inference.quality import MIN_CHECKED_QUALITY
 
 # Pictures (H, W) by their kind.
 Groups = dict[str, list[np.ndarray]]
@@ -114,19 +113,6 @@ def predict(model: "jcxr.Model[jcxr.Prediction]", pixels: np.ndarray) -> jcxr.Pr
     return model.predict(jcxr.Film(stretch(pixels)))
 
 
-def print_hannover(model: "jcxr.Model[jcxr.Prediction]", films: Sequence[LabelledFilm]) -> None:
-    """Prints the mean Dice of the flagged and the other films of each view."""
-    scores = collections.defaultdict(list)
-    for film, truth in films:
-        result = model.predict(film)
-        both = result.masks["lungs"] | result.masks["heart"]
-        status = "flagged" if result.flags else "ok"
-        scores[film.view, status].append(dice(both, truth["lungs_with_heart"]))
-    for key, values in sorted(scores.items()):
-        mean = np.mean(values)
-        print(f"hannover {key}: {len(values)} films, Dice of lungs with heart {mean:.3f}")
-
-
 def print_flagged(
     model: "jcxr.Model[jcxr.Prediction]", name: str, pictures: Sequence[np.ndarray]
 ) -> None:
@@ -177,14 +163,14 @@ def plot(points: dict[str, list[Point]], path: Path) -> None:
     for name, colour in (("degraded", "#e69f00"), ("as they are", "#0072b2")):
         quality, true_dice, _ = np.transpose(points[name])
         axes.scatter(quality, true_dice, s=9, c=colour, label=f"films {name}")
-    axes.axvline(MIN_QUALITY, color="grey", ls=":", label="flag")
+    axes.axvline(MIN_CHECKED_QUALITY, color="grey", ls=":", label="flag")
     axes.set(xlabel="quality score", ylabel="true Dice of the worse of lungs and heart")
     axes.legend()
     figure.savefig(path, dpi=110)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Prints Hannover's Dice, the flags of each kind of picture, and the quality's agreement."""
+    """Prints the flags of each kind of picture, and the quality's agreement."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="test")
@@ -196,15 +182,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     model = jcxr.load(args.model)
     sets = {name: read_split(args.data / name, args.split)[: args.limit] for name in SETS}
     films = [film for own in sets.values() for film in own]
-    hannover = read_split(args.data / "hannover", "all")
-    print_hannover(model, hannover)
 
     groups = {name: [film.pixels for film, _ in own] for name, own in sets.items()}
-    for view in ("PA", "AP"):
-        groups[f"hannover, {view}"] = [film.pixels for film, _ in hannover if film.view == view]
     sample = [film.pixels for film, _ in films[::4]]
     groups["sideways"] = [np.rot90(pixels, 1 + i % 2 * 2) for i, pixels in enumerate(sample)]
     groups["upside down"] = [np.rot90(pixels, 2) for pixels in sample]
+    groups["negative"] = [1 - pixels for pixels in sample]
     groups |= other_pictures(min(args.limit or _DRAWN, _DRAWN))
     if args.ct:
         groups |= from_ct(args.ct)

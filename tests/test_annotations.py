@@ -1,20 +1,26 @@
-"""Tests the model-labelled clavicles and borders in `annotations/`."""
+"""Tests the model-labelled clavicles, hearts and borders in `annotations/`."""
 
 import collections
 import csv
 import json
+import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from jcxr.data.case import load_case
+from jcxr.data.film_checks import picture_kind
 from jcxr.data.folder import load_datasets
+from jcxr.evaluation import ctr
 from tests.support import summary_of
 
 FOLDER = Path(__file__).parents[1] / "annotations"
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.json")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*clavicles*.json")), ids=lambda path: path.name
+)
 def test_each_film_has_both_clavicles_on_the_patients_sides(path):
     content = json.loads(path.read_text())
     assert "model-labelled" in content["info"]["description"].lower()
@@ -38,6 +44,25 @@ def test_each_ratio_is_that_of_its_borders_and_no_patient_of_theirs_is_trained_o
     splits = csv.DictReader((FOLDER / "nih_clavicles_splits.csv").read_text().splitlines())
     trained = {row["patient"] for row in splits if row["split"] == "train"}
     assert len(rows) == 140 and trained.isdisjoint(row["patient"] for row in rows)
+
+
+def test_the_hard_outlines_are_of_training_films_and_are_laid_out_with_their_sets(
+    real_data, tmp_path
+):
+    script = runpy.run_path(str(FOLDER.parent / "launch/default_data.py"))
+    if not all((real_data / name).is_dir() for name in script["SETS"]):
+        pytest.skip("JCXR_DATA lacks some of the bundled model's sets")
+    script["main"](real_data, tmp_path, FOLDER / "hard_outlines.json")
+    names = "nih", "clinic", "hannover", "children"
+    cases = load_datasets([tmp_path / name for name in names])
+    traced = [case for case in cases if "heart" in case.masks]
+    assert (len(traced), {case.split for case in traced}) == (526, {"train"})
+    for case in traced[::25]:
+        _, masks = load_case(case)
+        assert 0.3 < ctr.measure(masks | {"lungs": masks["lungs_with_heart"]}).ctr < 0.85
+    assert sum(case.split == "val" and bool(case.ctr) for case in cases) == 140
+    kinds = collections.Counter(map(picture_kind, load_datasets([tmp_path / "not_frontal"])))
+    assert kinds == {"lateral": 37, "other": 38}
 
 
 def test_they_import_and_two_tracings_agree_as_the_manual_says(real_data, jcxr_cli, tmp_path):

@@ -354,8 +354,7 @@ def test_trust(printed, data, tmp_path):
     files = f"--ct={tmp_path / 'ct.nii'}", f"--plot={tmp_path / 'quality.png'}"
     lines = printed(trust, data, "--limit=1", *files)
     flagged = {line[:24].strip(): figure("# of +1 ", line) for line in lines if "quality" in line}
-    assert len(flagged) == 15 and flagged["wingspan"] == 0 and flagged["noise"] == 1
-    assert 0.5 < figure("with heart #", lines[0]) <= 1
+    assert len(flagged) == 14 and flagged["wingspan"] == 0 and flagged["noise"] == 1
     assert -1 <= figure("both: 9 films, Spearman #", "\n".join(lines)) <= 1
     assert (tmp_path / "quality.png").exists()
 

@@ -113,7 +113,7 @@ def measure(
 
 
 def _span(mask: np.ndarray, tilt: float) -> Span:
-    """Finds the pixels at the two ends of `mask` along an axis. Of a column, it takes the median."""
+    """Finds the two ends of `mask` along an axis. Of a last column, it takes the median pixel."""
     if tilt:  # The outermost pixels are among the first and last of each row.
         rows = np.flatnonzero(mask.any(1))
         first, last = mask[rows].argmax(1), mask.shape[1] - 1 - mask[rows, ::-1].argmax(1)

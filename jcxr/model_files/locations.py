@@ -22,6 +22,11 @@ def is_bundled(model: Location) -> bool:
     return model in (DEFAULT, BONES, *UNSUPERVISED)
 
 
+def described_model(workdir: Path) -> Path:
+    """Returns a run's model file or, until it has one, the untrained one beside its checkpoints."""
+    return workdir / (NAME_IN_RUN if (workdir / NAME_IN_RUN).exists() else UNTRAINED_IN_RUN)
+
+
 def locate(model: Location) -> Path:
     """Returns the file of a bundled model, the model file in a folder, or else `model` itself.
 

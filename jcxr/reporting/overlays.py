@@ -35,6 +35,7 @@ _HEAT_OPACITY = 130
 _FILL_OPACITY = 25
 _OUTLINE_OPACITY = 230
 
+_CLIP_PERCENT = 0.5  # Of a film's pixels, at each end of its grey scale.
 _REPORT_SIDE = 448  # The longest side of a report's images, in pixels.
 
 
@@ -168,12 +169,13 @@ def _scaled_length(pixels: int, image: Image.Image) -> int:
 
 
 def _background(film: Film | None, shape: tuple[int, ...]) -> Image.Image:
-    return _to_rgb(_resize(film.pixels, shape) if film else np.zeros(shape, np.float32))
+    pixels = _resize(film.pixels, shape) if film else np.zeros(shape, np.float32)
+    return _to_rgb(contrast.dim_labels(pixels, _CLIP_PERCENT))
 
 
 def _to_rgb(pixels: np.ndarray) -> Image.Image:
     """Stretches grey `pixels` over the whole range, and returns them as an RGB image."""
-    grey = contrast.stretch(pixels, 0.5)
+    grey = contrast.stretch(pixels, _CLIP_PERCENT)
     return Image.fromarray(np.rint(255 * grey).astype(np.uint8)).convert("RGB")
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # It imports the scoring code, which predictions do not need.
 Rows = Sequence[Mapping[str, Any]]
 
 _MAX_ROWS = 2000  # Of a page's table. The CSV files hold them all.
+_MAX_PICTURES = {"flagged": 200, "doubtful": 24, "ok": 48}
 _DOUBTFUL = 0.035  # The uncertainty from which a CTR that is given deserves a look.
 # The label and the upper end of each bar in the histogram of CTRs.
 _CTR_BANDS = {"Up to 0.45": 0.45, "0.45 to 0.50": 0.5, "0.50 to 0.55": 0.55, "Above 0.55": 1}
@@ -130,9 +131,9 @@ def galleries(lesions: Sequence[str]) -> dict[str, Selection]:
     """
     findings = ["ctr", *(f"{name}_score" for name in lesions)]
     return {
-        "flagged": Selection("flagged", ["ctr_uncertainty", *findings], pictures=200),
-        "doubtful": Selection("ok", ["ctr_uncertainty"], pictures=24, min_uncertainty=_DOUBTFUL),
-        "ok": Selection("ok", findings, pictures=48),
+        "flagged": Selection("flagged", ["ctr_uncertainty", *findings], _MAX_PICTURES["flagged"]),
+        "doubtful": Selection("ok", ["ctr_uncertainty"], _MAX_PICTURES["doubtful"], _DOUBTFUL),
+        "ok": Selection("ok", findings, _MAX_PICTURES["ok"]),
     }
 
 

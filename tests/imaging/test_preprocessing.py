@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from skimage.exposure import equalize_adapthist
 
+from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.imaging import contrast, geometry
+from jcxr.imaging.contrast import dim_labels
 from jcxr.imaging.preprocessing import Preprocessing
 from tests.support import box, picture
 
@@ -50,3 +52,14 @@ def test_reframing_keeps_positions_and_is_zero_outside():
 
 def test_matching_undoes_any_gain_and_offset():
     np.testing.assert_allclose(contrast.match_greys(0.3 * FILM + 0.2, FILM), FILM, atol=1e-5)
+
+
+@pytest.mark.parametrize("gain", [0.1, 0.5])
+def test_a_white_label_on_a_dim_film_does_not_set_its_contrast(gain):
+    film = make_phantom(0, size=256).image
+    labelled = gain * film
+    labelled[4:30, 4:70] = 1
+    preprocessing = Preprocessing(128, clip_percent=0.5)
+    clean, found = (preprocessing.image(x, np.s_[:, :]) for x in (film, labelled))
+    np.testing.assert_allclose(found[20:], clean[20:], atol=0.01)
+    assert dim_labels(film, 0.5) is film

@@ -39,7 +39,7 @@ def seg_bytes(film, masks=MASKS, lesions=(), model=MODEL):
 
 def sr_bytes(film, model=MODEL, **changes):
     result = {"ctr": 0.5, "heart": ((3, 7), (9, 7)), "chest": ((0, 2), (13, 2))}
-    result |= {"column_mm": 0.5, "comments": ["A note."]}
+    result |= {"pixel_mm": 0.5, "comments": ["A note."]}
     return encode_sr(read_source_image(film), **result | changes, model=model)
 
 
@@ -191,7 +191,7 @@ def test_other_work_gives_other_uids(uids, tmp_path):
         sr_bytes(film, other_model),
         sr_bytes(film, ctr=0.51),
         sr_bytes(film, heart=((4, 7), (10, 7))),
-        sr_bytes(film, column_mm=None),
+        sr_bytes(film, pixel_mm=None),
         sr_bytes(film, comments=[]),
     ]
     for key in ("SOPInstanceUID", "SeriesInstanceUID"):

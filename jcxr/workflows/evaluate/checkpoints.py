@@ -12,7 +12,7 @@ from jcxr.errors import InputError, JcxrError
 from jcxr.io.formats import RUN
 from jcxr.io.tables import format_table
 from jcxr.model_files.contents import TrainedNetwork
-from jcxr.model_files.locations import CHECKPOINTS, NAME_IN_RUN, UNTRAINED_IN_RUN, Location
+from jcxr.model_files.locations import CHECKPOINTS, NAME_IN_RUN, Location, described_model
 from jcxr.model_files.reading import read_network
 from jcxr.reporting import report, text
 from jcxr.training.checkpoints import kept_steps, read_variables
@@ -116,9 +116,8 @@ def side_by_side(by_step: Mapping[int, ModelScores]) -> CheckpointScores:
 
 
 def _read_template(run: Path) -> TrainedNetwork:
-    for name in (NAME_IN_RUN, UNTRAINED_IN_RUN):
-        if (run / name).exists():
-            return read_network(run / name)
+    if described_model(run).exists():
+        return read_network(described_model(run))
     raise InputError(f"{run} holds no {NAME_IN_RUN} to describe its network. Resume it first.")
 
 

@@ -2,14 +2,14 @@ import shutil
 
 import pytest
 
-from jcxr.workflows.predict import publishing
+from jcxr.reporting import report
 from tests.support import rows_of
 
 
 @pytest.fixture
 def call(run, phantoms, tmp_path, jcxr_cli, monkeypatch):
-    monkeypatch.setitem(publishing._MAX_PICTURES, "ok", 3)
-    monkeypatch.setitem(publishing._MAX_PICTURES, "flagged", 3)
+    monkeypatch.setitem(report._MAX_PICTURES, "ok", 3)
+    monkeypatch.setitem(report._MAX_PICTURES, "flagged", 3)
     films = shutil.copytree(phantoms / "images", tmp_path / "the films")
     (films / "empty.dcm").touch()
     return lambda out, *flags: jcxr_cli(
@@ -76,7 +76,7 @@ def test_a_wrong_shard_is_a_wrong_call(text, call):
 
 
 def test_the_films_of_highest_ratio_are_pictured(monkeypatch):
-    monkeypatch.setitem(publishing._MAX_PICTURES, "ok", 2)
+    monkeypatch.setitem(report._MAX_PICTURES, "ok", 2)
     pictures = publishing.ReportPictures(["heart"])
     for name, ctr in zip("abcd", (0.6, 0.4, 0.7, 0.5), strict=True):
         row = {"id": name, "status": "ok", "ctr": ctr}
