@@ -11,16 +11,21 @@ python "$root/launch/default_data.py" "$data" "$work/data" \
   "$root"/annotations/{nih_clavicles,hard_outlines}.json
 
 train() {
-  [ -e "$work/$1/report.html" ] || jcxr train --data "$work"/data/* --workdir "$work/$1" "${@:2}"
+  [ -e "$work/$1/report.html" ] || jcxr train --workdir "$work/$1" "${@:2}"
 }
+sets=("$work"/data/*)
 
-train compact --config default:bundled --config.train.steps=4000
-train dinov2 --config default:teacher --config.train.steps=1500
+train compact --config default:bundled --data "${sets[@]}" --config.train.steps=4000
+train dinov2 --config default:teacher --data "${sets[@]}" --config.train.steps=1500
 [ -e "$work/teachers" ] || jcxr ensemble "$work"/{compact,dinov2} --out "$work/teachers"
 
+# The teachers are poor at clavicles, so the outlined ones are shown more often, as a set of their own.
+[ -e "$work/clavicles" ] ||
+  jcxr import coco "$root/annotations/nih_clavicles.json" "$work/clavicles" --images "$data/nih/images"
+
 # The teachers also replace a mask that they find far off, such as a heart swapped with a lung.
-train student --config default:bundled --init "$work/compact" --config.seed=1 \
+train student --config default:bundled --data "${sets[@]}" "$work/clavicles" --init "$work/compact" \
   --config.teacher.model="$work/teachers" --config.teacher.min_agreement=0.5 \
-  --config.train.unmasked_share=0.25 --config.train.steps=16000 \
-  --config.optimiser.learning_rate=0.004
+  --config.teacher.structures=lungs,lungs_with_heart,heart --config.train.unmasked_share=0.2 \
+  --config.train.steps=20000 --config.optimiser.learning_rate=0.004 --config.seed=1
 jcxr export "$work/student" "$work/default.safetensors"

@@ -15,7 +15,7 @@ def defaults() -> ConfigDict:
             "model_labelled": "",
             "heads": "",
             "checks": False,
-            "teacher": {"model": "", "rounds": 0, "min_agreement": 0.0},
+            "teacher": {"model": "", "rounds": 0, "min_agreement": 0.0, "structures": ""},
             "lung_model": "",
             "bone_model": "bones",
             "data": {

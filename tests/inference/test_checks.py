@@ -82,7 +82,9 @@ def test_a_fault_is_named_after_one_pass(answers, flag):
 def test_a_turned_or_negative_film_takes_one_more_pass():
     turned, negative = Checked(turns="3"), Checked(negative="yes")
     assert "quarter turn clockwise" in turned.predict().flags[0]
-    assert negative.predict(Film(1 - FILM.pixels)).notes == ("The film is a negative, and was inverted.",)
+    assert negative.predict(Film(1 - FILM.pixels)).notes == (
+        "The film is a negative, and was inverted.",
+    )
     assert (turned.shown[1:], negative.shown[1:]) == ([(3, False)], [(0, True)])
 
 

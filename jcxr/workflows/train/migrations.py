@@ -42,6 +42,7 @@ _BEFORE_IT_WAS_ADDED = {
     "teacher.min_agreement": 0.0,
     "teacher.model": "",
     "teacher.rounds": 0,
+    "teacher.structures": "",
     "train.edge_weight": 0.0,
     "train.head_weight": 0.1,
     "train.max_repeats": 1,

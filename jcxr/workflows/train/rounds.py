@@ -61,7 +61,12 @@ def prepare_lesson(
         name = hashlib.sha256(to_bytes(teacher)).hexdigest()
         pipeline = builder.pipeline(teacher)
         return teach(
-            dataset, pipeline, preprocessor, name=name, min_agreement=options.min_agreement
+            dataset,
+            pipeline,
+            preprocessor,
+            name=name,
+            min_agreement=options.min_agreement,
+            only=setup.only_taught,
         )
 
     def save(path: str, variables: Variables) -> None:

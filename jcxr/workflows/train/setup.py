@@ -24,7 +24,7 @@ from jcxr.imaging.kinds import (
     read_kinds,
 )
 from jcxr.imaging.preprocessing import Preprocessing
-from jcxr.imaging.structures import Structures, canonical_name
+from jcxr.imaging.structures import Structures, canonical_name, related_names
 from jcxr.model_files.contents import StoredModel, TrainedNetwork
 from jcxr.model_files.locations import DEFAULT, Location
 from jcxr.model_files.reading import file_digest, read_network, read_segmenter
@@ -78,8 +78,16 @@ class Setup:
 
     @property
     def taught_structures(self) -> tuple[str, ...]:
-        """Returns the structures of its teacher, if any."""
-        return self.teacher.structures.names if self.teacher else ()
+        """Returns the structures that its teacher, if any, is to draw."""
+        found = self.teacher.structures.names if self.teacher else ()
+        return tuple(name for name in found if name in (self.only_taught or found))
+
+    @property
+    def only_taught(self) -> set[str]:
+        """Returns the structures that `teacher.structures` names, with the sides of any union."""
+        names = _names(self.config.teacher.structures)
+        unions = [name for name in names if name.endswith("s")]
+        return names.union(*map(related_names, unions))
 
     @property
     def ancestors(self) -> list[Location]:
@@ -104,7 +112,7 @@ class Setup:
         The config declares them. Its teacher and the model that it fine-tunes pass theirs on, but
         for those that `cases` have masks of.
         """
-        declared = set(map(canonical_name, self.config.model_labelled.replace(",", " ").split()))
+        declared = _names(self.config.model_labelled)
         ancestors = filter(None, (self.pretrained, self.teacher))
         inherited = {name for model in ancestors for name in model.model_labelled}
         inherited -= {name for case in cases for name in case.masks}
@@ -128,9 +136,19 @@ class Setup:
             require_targets(cases)
             return Structures(())
         kinds = self.kinds(cases)
-        return choose_structures(
+        structures = choose_structures(
             cases, self.requested, self.pretrained_structures, self.taught_structures, kinds
         )
+        known = {related for name in structures.names for related in related_names(name)}
+        if unknown := sorted(_names(self.config.teacher.structures) - known):
+            advice = suggest(unknown[0], structures.supervised)
+            raise InputError(f"teacher.structures has {unknown[0]}, which is not learned. {advice}")
+        return structures
+
+
+def _names(text: str) -> set[str]:
+    """Reads names of structures, between commas or spaces."""
+    return set(map(canonical_name, text.replace(",", " ").split()))
 
 
 def _kinds_of(model: StoredModel | None) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from scipy import ndimage
@@ -14,7 +14,14 @@ from jcxr.data.fingerprints import Fingerprint
 from jcxr.errors import InputError
 from jcxr.evaluation.overlap import overlap
 from jcxr.imaging.morphology import remove_small_components
-from jcxr.imaging.structures import SOLID, Masks, Structures, mirror_name, side_pairs
+from jcxr.imaging.structures import (
+    SOLID,
+    Masks,
+    Structures,
+    mirror_name,
+    names_with_unions,
+    side_pairs,
+)
 from jcxr.inference.context import FilmContext
 from jcxr.inference.pipeline import Pipeline
 from jcxr.inference.preprocessor import Preprocessor
@@ -33,6 +40,7 @@ def teach(
     *,
     name: object,
     min_agreement: float = 0,
+    only: Collection[str] = (),
 ) -> Dataset:
     """Runs `teacher` once on each training film that lacks a mask, and caches what it finds.
 
@@ -42,6 +50,7 @@ def teach(
         preprocessor: the student's, on whose grid the probabilities are kept.
         name: plain values that tell this teacher's entries in the cache from any other's.
         min_agreement: a film's own mask is replaced if its Dice with the teacher's is below this.
+        only: the structures to teach, or none for all that the teacher finds.
 
     Returns:
         `dataset`, which now gives those films with the teacher's masks beside their own.
@@ -56,6 +65,7 @@ def teach(
         prediction = teacher.predict(context)
         if not prediction.flags:
             taught = prediction.resampled(preprocessor(context).region, len(own.image))
+            taught = {k: taught[k] for k in taught if not only or k in names_with_unions(only)}
             own = own._replace(masks=merge_masks(own.masks, taught, structures, min_agreement))
         return dataset.fingerprints[case.id], own
 

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from jcxr.reporting import report
+from jcxr.workflows.predict import publishing
 from tests.support import rows_of
 
 

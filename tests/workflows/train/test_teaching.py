@@ -110,3 +110,11 @@ def test_a_teacher_that_flags_every_film_is_refused(jcxr_cli, tmp_path):
     words = "--config.teacher.model=unsupervised", "--data", data, "--workdir", tmp_path / "run"
     result = jcxr_cli(*STUDENT, *words)
     assert result.status == 2 and "flags every training film" in result.err
+
+
+def test_a_teacher_draws_only_the_structures_that_are_named(run, unmasked, jcxr_cli, tmp_path):
+    words = *STUDENT, f"--config.teacher.model={run}", "--config.train.steps=2", "--data", unmasked
+    result = jcxr_cli(*words, "--config.teacher.structures=lungs", "--workdir", tmp_path / "a")
+    assert (result.status, jcxr.load(tmp_path / "a").structures) == (0, ("left_lung", "right_lung"))
+    result = jcxr_cli(*words, "--config.teacher.structures=lungs,hart", "--workdir", tmp_path / "b")
+    assert result.status == 2 and "teacher.structures has hart" in result.err
