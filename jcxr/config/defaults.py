@@ -43,6 +43,7 @@ def defaults() -> ConfigDict:
                 "decoys": 0.0,
                 "disease": 0.0,
                 "markers": 0.0,
+                "shutter": 0.0,
                 "unmasked_factor": 1.0,
             },
             "loss": "sigmoid_dice_width",

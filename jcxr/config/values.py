@@ -44,6 +44,7 @@ _RANGES = {
     "augment.disease": (0, 1),
     "augment.flip": (0, 1),
     "augment.markers": (0, 1),
+    "augment.shutter": (0, 1),
     "demo.phantoms": (3, math.inf),
     "model.fold": (1, 64),
     "model.levels": (1, 10),

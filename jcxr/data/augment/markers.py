@@ -1,9 +1,11 @@
-"""Simulates what is burned into a film: side markers, words, and the boxes that hide them."""
+"""Simulates what is burned into a film: side markers, words, and the shutters that hide them."""
 
 import functools
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+
+from jcxr.imaging.morphology import bounding_box, dilate, fill_rows
 
 # They are drawn whatever the film's view, so that a network does not learn to read it from them.
 _WORDS = ("L", "R", "L", "R", "AP", "PA", "PORTABLE", "SUPINE", "AP ERECT", "12/03/2019 08:41")
@@ -32,6 +34,24 @@ def add_markers(image: np.ndarray, lungs: np.ndarray, rng: np.random.Generator) 
             patch[:] = 1 - shade
         patch += ink * (shade - patch)
     return image
+
+
+def add_shutter(image: np.ndarray, lungs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Hides all but the chest and a margin round it, as tight collimation or an anonymiser does.
+
+    Args:
+        image: float32 (S, S), from 0 to 1, as is the result.
+        lungs: boolean (S, S). If it is empty, nothing is hidden.
+    """
+    if not lungs.any():
+        return image
+    shown = fill_rows(lungs)
+    if rng.random() < 0.4:
+        shown[bounding_box(lungs)] = True
+    if rng.random() < 0.7:  # The abdomen stays.
+        shown = np.logical_or.accumulate(shown, axis=0)
+    shown = dilate(shown, round(len(image) * rng.uniform(0.02, 0.1)))
+    return np.where(shown, image, np.float32(rng.choice([0, 0, rng.random()])))
 
 
 def _blank_corners(image: np.ndarray, lungs: np.ndarray, rng: np.random.Generator) -> None:

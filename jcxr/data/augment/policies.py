@@ -8,7 +8,7 @@ import numpy as np
 
 from jcxr.data.augment.clutter import add_clutter
 from jcxr.data.augment.disease import add_disease
-from jcxr.data.augment.markers import add_markers
+from jcxr.data.augment.markers import add_markers, add_shutter
 from jcxr.data.augment.negative_examples import make_negative_example
 from jcxr.data.augment.on_device import AugmentParams
 from jcxr.data.examples import Example
@@ -16,7 +16,7 @@ from jcxr.imaging.geometry import about_centre, rotation, scaling, shift, transl
 from jcxr.imaging.structures import mirror_name
 
 _GRID_NODES = 6  # Along each side of the grids in `AugmentParams`.
-_PROBABILITIES = ("flip", "clutter", "decoys", "disease", "markers")
+_PROBABILITIES = ("flip", "clutter", "decoys", "disease", "markers", "shutter")
 
 # An example after the host's augmentation, and what the device has still to apply to it.
 Augmented = tuple[Example, AugmentParams | None]
@@ -101,6 +101,7 @@ class RandomAugmentation:
         decoys: the probability that a negative example, which is no frontal film, replaces it.
         disease: the probability of a simulated effusion or consolidation, if lungs are labelled.
         markers: the probability of burned-in words and blanked corners.
+        shutter: the probability that all but the chest is hidden, if lungs are labelled.
     """
 
     variants: ClassVar[int] = 1
@@ -119,6 +120,7 @@ class RandomAugmentation:
     decoys: float = 0
     disease: float = 0
     markers: float = 0
+    shutter: float = 0
 
     def __call__(self, example: Example, variant: int, rng: np.random.Generator) -> Augmented:
         """Applies any flip, disease and clutter on the host, and draws the rest for the device."""
@@ -136,6 +138,8 @@ class RandomAugmentation:
             example = example._replace(image=add_clutter(example.image, rng))
         if self.markers and rng.random() < self.markers:
             example = example._replace(image=add_markers(example.image, example.lungs(), rng))
+        if self.shutter and rng.random() < self.shutter:
+            example = example._replace(image=add_shutter(example.image, example.lungs(), rng))
         coordinates = self._draw_warp(size, zoom, aspect, rng)
         gamma, gain, offset = self._draw_intensity(rng)
         return example, AugmentParams(coordinates, gamma, gain, offset, self._draw_noise(rng))

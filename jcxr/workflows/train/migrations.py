@@ -20,6 +20,7 @@ _BEFORE_IT_WAS_ADDED = {
     "augment.decoys": 0.0,
     "augment.disease": 0.0,
     "augment.markers": 0.0,
+    "augment.shutter": 0.0,
     "augment.unmasked_factor": 1.0,
     "bone_model": "bones",
     "checks": False,

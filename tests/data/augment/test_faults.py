@@ -10,7 +10,7 @@ from scipy import ndimage
 from jcxr.data import film_checks as checks
 from jcxr.data.augment import faults
 from jcxr.data.augment.disease import add_disease
-from jcxr.data.augment.markers import add_markers
+from jcxr.data.augment.markers import add_markers, add_shutter
 from jcxr.data.augment.on_device import apply_augmentation
 from jcxr.data.augment.policies import RandomAugmentation
 from jcxr.data.case import Case
@@ -106,6 +106,12 @@ def test_markers_hide_little_of_the_lungs():
         marked = add_markers(RAMP, LUNGS, np.random.default_rng(seed))
         gain = np.median(marked[LUNGS] / RAMP[LUNGS])
         assert np.isclose(marked, gain * RAMP, atol=1e-4)[LUNGS].mean() > 0.85
+
+
+def test_a_shutter_hides_the_shoulders_and_none_of_the_chest():
+    for seed in range(10):
+        shown = add_shutter(RAMP, LUNGS, np.random.default_rng(seed)) == RAMP
+        assert shown[18:82, 13:87].all() and not shown[:10].any()
 
 
 def test_a_view_is_learned_only_from_enough_films_of_both():
