@@ -28,4 +28,9 @@ train student --config default:bundled --data "${sets[@]}" "$work/clavicles" --i
   --config.teacher.model="$work/teachers" --config.teacher.min_agreement=0.5 \
   --config.teacher.structures=lungs,lungs_with_heart,heart --config.train.unmasked_share=0.2 \
   --config.train.steps=20000 --config.optimiser.learning_rate=0.004 --config.seed=1
-jcxr export "$work/student" "$work/default.safetensors"
+
+# A gentle last stage on the outlined films alone, which also hides what lies round the chest.
+train finished --config default:bundled --data "${sets[@]}" "$work/clavicles" --init "$work/student" \
+  --config.augment.shutter=0.15 --config.augment.elastic=0.015 --config.train.head_weight=0.2 \
+  --config.train.steps=3000 --config.optimiser.learning_rate=0.0012 --config.seed=2
+jcxr export "$work/finished" "$work/default.safetensors"
