@@ -16,9 +16,8 @@ MIN_FILM_SIDE = 64  # Below it, one pixel is over 0.02 of a CTR.
 MAX_UNCERTAINTY = 0.05  # A CTR whose interval reaches further is withheld.
 
 _MIN_CTR = 0.2
-_MIN_CHEST_WIDTH = (
-    80  # In pixels. A smaller chest is blurrier than any that intervals are fitted to.
-)
+# In pixels. A smaller chest is blurrier than any that intervals are fitted to.
+_MIN_CHEST_WIDTH = 80
 _HEART_ON_THE_RIGHT = -0.02  # A `heart_offset` below this is on the patient's right.
 _TURNS = {1: "a quarter turn anticlockwise", 2: "half a turn", 3: "a quarter turn clockwise"}
 
