@@ -1,48 +1,15 @@
 """Measures the cardiothoracic ratio (CTR): the heart's width over the chest's inner width."""
 
-import dataclasses
-import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jcxr.evaluation.overlap import array_namespace
 from jcxr.imaging.morphology import remove_small_components
+from jcxr.imaging.spans import Span, span_of
 from jcxr.imaging.structures import CHEST, Masks
 
 ENLARGED = 0.5  # A heart counts as enlarged if its CTR on a PA film is above this.
-
-
-@dataclasses.dataclass(frozen=True)
-class Span:
-    """Holds a structure's leftmost and rightmost pixels, each as (x, y), and unpacks into them.
-
-    Attributes:
-        tilt: the degrees, clockwise, of the axis along which they are the outermost.
-    """
-
-    left: tuple[int, int]
-    right: tuple[int, int]
-    tilt: float = 0
-
-    def __iter__(self) -> Iterator[tuple[int, int]]:
-        return iter((self.left, self.right))
-
-    @property
-    def axis(self) -> np.ndarray:
-        """Returns the unit vector (x, y) of that axis."""
-        return _axis(self.tilt)
-
-    @property
-    def width(self) -> int:
-        """Returns the extent along that axis in pixels, with both ends included."""
-        left, right = np.rint(np.array([self.left, self.right]) @ self.axis)
-        return int(right - left) + 1
-
-    def pixel_mm(self, spacing_mm: tuple[float, float]) -> float:
-        """Returns a pixel's length along that axis, from the spacing of rows and of columns."""
-        return math.hypot(*self.axis * spacing_mm[::-1])
 
 
 class Measurement(NamedTuple):
@@ -104,33 +71,12 @@ def measure(
     def cleaned(name: str) -> np.ndarray:
         return remove_small_components(masks[name]) if drop_small_components else masks[name]
 
-    heart = _span(cleaned("heart"), tilt)
-    chest = _span(cleaned("lungs") | cleaned(CHEST) if CHEST in masks else cleaned("lungs"), tilt)
-    ends = np.rint(np.array([[*heart], [*chest]]) @ _axis(tilt))
+    heart = span_of(cleaned("heart"), tilt)
+    chest = span_of(cleaned("lungs") | cleaned(CHEST) if CHEST in masks else cleaned("lungs"), tilt)
+    ends = np.array([heart.ends, chest.ends])
     places = np.arange(ends.min(), ends.max() + 1)
     value = ratio(*(np.isin(places, own) for own in ends))
     return None if np.isnan(value) else Measurement(float(value), heart, chest)
-
-
-def _span(mask: np.ndarray, tilt: float) -> Span:
-    """Finds the two ends of `mask` along an axis. Of a last column, it takes the median pixel."""
-    if tilt:  # The outermost pixels are among the first and last of each row.
-        rows = np.flatnonzero(mask.any(1))
-        first, last = mask[rows].argmax(1), mask.shape[1] - 1 - mask[rows, ::-1].argmax(1)
-        points = np.concatenate([np.c_[first, rows], np.c_[last, rows]])
-        places = points @ _axis(tilt)
-        (x0, y0), (x1, y1) = points[[places.argmin(), places.argmax()]].tolist()
-        return Span((x0, y0), (x1, y1), tilt)
-
-    def median_pixel(x: int) -> tuple[int, int]:
-        return int(x), int(np.median(np.flatnonzero(mask[:, x])))
-
-    left, right = _first_and_last(mask.any(0))
-    return Span(median_pixel(left), median_pixel(right))
-
-
-def _axis(tilt: float) -> np.ndarray:
-    return np.array([math.cos(math.radians(tilt)), math.sin(math.radians(tilt))])
 
 
 def _first_and_last(columns: Any) -> tuple[Any, Any]:

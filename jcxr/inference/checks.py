@@ -59,12 +59,11 @@ def read_checks(labels: Mapping[str, FilmLabel]) -> Checks | None:
     )
 
 
-def predicted_view(labels: Mapping[str, FilmLabel]) -> str:
+def predicted_view(labels: Mapping[str, FilmLabel], checks: Checks | None) -> str:
     """Returns the view that a segmenter's `labels` give: PA, AP, LATERAL, or UNCLEAR if unsure.
 
     It is empty if no head tells PA from AP, or if the picture is no chest film.
     """
-    checks = read_checks(labels)
     if checks and checks.picture != heads.FRONTAL:
         return "LATERAL" if checks.picture == heads.LATERAL else ""
     label = labels.get(heads.VIEW.column)

@@ -110,7 +110,7 @@ class Pipeline:
             )
             flags = estimate.flags
 
-        view = predicted_view(labels)
+        view = predicted_view(labels, best.checks)
         notes = flagging.notes(
             film,
             estimate.measurement,
@@ -174,10 +174,10 @@ class Pipeline:
         if self.remove_small_components:
             maps = postprocessing.clean_anatomy(maps)
         masks = postprocessing.threshold(maps)
-        quality = assess(orientation.apply(image), maps.probabilities, masks)
-        return Candidate(
-            orientation, segmentation, maps, masks, quality, read_checks(segmentation.labels)
-        )
+        checks = read_checks(segmentation.labels)
+        tilt = checks.tilt if checks else 0
+        quality = assess(orientation.apply(image), maps.probabilities, masks, tilt)
+        return Candidate(orientation, segmentation, maps, masks, quality, checks)
 
     def _needs_wider_crop(self, context: FilmContext, best: Candidate) -> bool:
         """Says whether the crop cuts a lesion off, as when an effusion has shrunk its lung."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jcxr.evaluation.overlap import soft_dice
+from jcxr.imaging.geometry import rotate_and_shift
 from jcxr.imaging.morphology import bounding_box, fill_rows, interior
 from jcxr.imaging.structures import Masks
 
@@ -33,7 +34,9 @@ class Quality(NamedTuple):
     weakness: str
 
 
-def assess(image: np.ndarray, probabilities: Mapping[str, np.ndarray], masks: Masks) -> Quality:
+def assess(
+    image: np.ndarray, probabilities: Mapping[str, np.ndarray], masks: Masks, tilt: float = 0
+) -> Quality:
     """Multiplies the certainty of the least certain mask by how much the lungs look like lungs.
 
     A mask's certainty is the Dice that it would have if its probabilities were true. Where
@@ -43,14 +46,19 @@ def assess(image: np.ndarray, probabilities: Mapping[str, np.ndarray], masks: Ma
         image: the segmenter's input, (S, S).
         probabilities: (S, S), by structure.
         masks: boolean (S, S), of the same structures and their unions.
+        tilt: of the chest, in degrees clockwise. The lungs' shape is judged upright.
     """
     judged = probabilities.keys() & LARGE_ORGANS or probabilities
     certainty = min(float(soft_dice(probabilities[name], masks[name])) for name in judged)
     if not all(masks[name].any() for name in masks.keys() & LARGE_ORGANS):
         certainty = 0.0
     factors = [Quality(certainty, "the outlines are uncertain")]
-    if "lungs" in masks and masks["lungs"].any():
-        for name, value in shape_measures(image, masks["lungs"]).items():
+    lungs = masks.get("lungs")
+    if lungs is not None and tilt:
+        image = rotate_and_shift(image, degrees=tilt)
+        lungs = rotate_and_shift(lungs.astype(np.float32), degrees=tilt) > 0.5
+    if lungs is not None and lungs.any():
+        for name, value in shape_measures(image, lungs).items():
             low, high, weakness = _RAMPS[name]
             factors.append(Quality(float(np.interp(value, (low, high), (0, 1))), weakness))
     return Quality(float(np.prod([factor.score for factor in factors])), min(factors).weakness)

@@ -88,11 +88,12 @@ class Gallery:
             extremes = self.structures.setdefault(structure, Extremes())
             extremes.offer(dice, case_id, f"Dice {dice:.4f}", draw)
         if scores.reference_ctr is not None:
+            tilt = scores.doubt.tilt if scores.doubt else 0
             self.ctr.offer(
                 -scores.ctr_error,
                 case_id,
                 f"CTR {number(scores.ctr, 3)}, reference {scores.reference_ctr:.3f}",
                 lambda: overlays.prediction_uri(
-                    film, predicted, measure(predicted), measure(truth)
+                    film, predicted, measure(predicted, tilt=tilt), measure(truth)
                 ),
             )

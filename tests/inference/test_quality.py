@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from jcxr.imaging.geometry import rotate_and_shift
 from jcxr.inference import quality
 from tests.support import box, chest
 
@@ -58,3 +59,11 @@ def test_a_heart_that_is_surely_absent_scores_nothing():
     assert (
         quality.assess(IMAGE, {name: mask * 1.0 for name, mask in masks.items()}, masks).score == 0
     )
+
+
+def test_a_tilted_chest_is_judged_upright():
+    upright = np.float32(np.pad(box(0, 40, 0, 30, (40, 110)) | box(0, 40, 80, 110, (40, 110)), 60))
+    lungs = rotate_and_shift(upright, degrees=-25) > 0.5
+    arguments = 1 - np.float32(lungs), {"lungs": lungs * 1.0}, {"lungs": lungs}
+    assert quality.assess(*arguments).weakness == "the lungs do not lie side by side"
+    assert quality.assess(*arguments, tilt=25).score == 1

@@ -13,6 +13,7 @@ import SimpleITK as sitk
 from pydicom import uid
 
 from benchmarks.forms import write_dicom
+from jcxr.imaging.spans import Span
 from jcxr.io.dicom.derived import ModelId, read_source_image
 from jcxr.io.dicom.seg import encode_seg
 from jcxr.io.dicom.sr import encode_sr
@@ -38,7 +39,7 @@ def seg_bytes(film, masks=MASKS, lesions=(), model=MODEL):
 
 
 def sr_bytes(film, model=MODEL, **changes):
-    result = {"ctr": 0.5, "heart": ((3, 7), (9, 7)), "chest": ((0, 2), (13, 2))}
+    result = {"ctr": 0.5, "heart": Span((3, 7), (9, 7)), "chest": Span((0, 2), (13, 2))}
     result |= {"pixel_mm": 0.5, "comments": ["A note."]}
     return encode_sr(read_source_image(film), **result | changes, model=model)
 
@@ -190,7 +191,7 @@ def test_other_work_gives_other_uids(uids, tmp_path):
         *map(sr_bytes, films),
         sr_bytes(film, other_model),
         sr_bytes(film, ctr=0.51),
-        sr_bytes(film, heart=((4, 7), (10, 7))),
+        sr_bytes(film, heart=Span((4, 7), (10, 7))),
         sr_bytes(film, pixel_mm=None),
         sr_bytes(film, comments=[]),
     ]

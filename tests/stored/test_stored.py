@@ -186,3 +186,9 @@ def test_a_stopped_run_with_a_head_resumes_and_ends_as_it_did(tmp_path, jcxr_cli
     for model in (run, STORED / "model-7.safetensors"):
         label = jcxr.load(model).predict(DATA / "images/synthetic_0000.png").labels["kind"]
         assert label.probabilities["a"] == pytest.approx(0.1261, abs=1e-3)
+
+
+def test_a_model_keeps_its_interval_and_says_what_was_model_labelled():
+    model = jcxr.load(STORED / "model-8.safetensors")
+    assert (model.stored.interval_scale, model.model_labelled) == (1.25, ("heart",))
+    assert model.predict(STORED / "with-lesion.png").estimate.uncertainty > 0

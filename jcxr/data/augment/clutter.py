@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from jcxr.imaging.geometry import resize
+from jcxr.data.augment.textures import blurred, smooth_noise
 
 
 def add_clutter(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -22,14 +22,10 @@ def add_clutter(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _add_haze(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Pulls mottled patches towards the grey level of soft tissue, as consolidation does."""
-
-    def smooth_noise(cells: int) -> np.ndarray:
-        return resize(rng.random((cells, cells), np.float32), image.shape)
-
     patch_cells = int(rng.integers(3, 9))
     mottle_cells = int(rng.integers(16, 64))
-    patches = smooth_noise(patch_cells)
-    mottle = smooth_noise(mottle_cells)
+    patches = smooth_noise(len(image), patch_cells, rng)
+    mottle = smooth_noise(len(image), mottle_cells, rng)
     opacity = np.clip(2.5 * patches - 0.9, 0, 1) * (1 - rng.uniform(0, 0.7) * mottle)
     strength = rng.uniform(0.2, 0.8)
     tissue_level = rng.uniform(0.6, 0.9)
@@ -58,12 +54,8 @@ def _add_hardware(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _reweight_frequencies(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Gives random gains to three bands of spatial frequency, as each vendor does its own way."""
-
-    def blurred(cells: int) -> np.ndarray:
-        return resize(resize(image, (cells, cells)), image.shape)
-
-    coarse = blurred(int(rng.integers(5, 14)))
-    medium = blurred(max(round(len(image) * rng.uniform(0.15, 0.5)), 1))
+    coarse = blurred(image, int(rng.integers(5, 14)))
+    medium = blurred(image, max(round(len(image) * rng.uniform(0.15, 0.5)), 1))
     low_band = rng.uniform(0.5, 1) * (coarse - 0.5)
     middle_band = rng.uniform(0.7, 2) * (medium - coarse)
     high_band = rng.uniform(0, 3) * (image - medium)

@@ -5,6 +5,7 @@ The masks stay as they are, so a network learns to draw the true outlines beneat
 
 import numpy as np
 
+from jcxr.data.augment.textures import blurred, smooth_noise
 from jcxr.imaging.geometry import resize
 from jcxr.imaging.morphology import bounding_box, dilate, fill_rows
 
@@ -33,7 +34,7 @@ def add_disease(image: np.ndarray, lungs: np.ndarray, rng: np.random.Generator) 
         opacity = np.maximum(opacity, draw(side * x, y, rng))
     # It reaches past the lungs by a random distance, or its own edge would give theirs away.
     reach = dilate(fill_rows(small) | np.roll(small, 5, axis=0), int(rng.integers(2, 6)))
-    opacity *= _blurred(reach.astype(np.float32), 24)
+    opacity *= blurred(reach.astype(np.float32), 24)
     opacity = resize(opacity.astype(np.float32), image.shape)
 
     heart_zone = (np.abs(x) < 0.3) & (y > 0.05) & (y < 0.45)
@@ -58,8 +59,7 @@ def _consolidation(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np
         across = (x - rng.uniform(0.25, 0.9)) / rng.uniform(0.2, 0.55)
         up = (y - rng.beta(1.6, 2.6)) / rng.uniform(0.12, 0.4)
         patches += np.exp(-(across**2) - up**2)
-    cells = int(rng.integers(10, _GRID))
-    mottle = resize(rng.random((cells, cells), np.float32), patches.shape)
+    mottle = smooth_noise(_GRID, int(rng.integers(10, _GRID)), rng)
     density = rng.uniform(0.9, 2) * patches * (1 - rng.uniform(0.1, 0.7) * mottle)
     return rng.uniform(0.7, 1) * np.minimum(density, 1)
 
@@ -70,12 +70,8 @@ def _ribs(image: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndar
     At the chest's wall it is the film's own. Further in it is taken from elsewhere, since the
     film's own holds the heart's edge.
     """
-    detail = image - _blurred(image, max(len(image) // 10, 1))
+    detail = image - blurred(image, max(len(image) // 10, 1))
     offset = np.rint(len(image) * rng.uniform([0.1, -0.1], [0.3, 0.1])).astype(int)
     borrowed = np.roll(detail, tuple(offset), (0, 1))
     at_wall = resize(np.clip(6 * (np.abs(x) - 0.75), 0, 1)[None], (1, len(image)))
     return rng.uniform(0.15, 0.7) * (at_wall * detail + (1 - at_wall) * 0.6 * borrowed)
-
-
-def _blurred(image: np.ndarray, cells: int) -> np.ndarray:
-    return resize(resize(image, (cells, cells)), image.shape)

@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
+from jcxr.data.augment.textures import smooth_noise
 from jcxr.data.examples import Example
 from jcxr.imaging.contrast import stretch
 from jcxr.imaging.geometry import resize
@@ -62,19 +63,17 @@ def mock_other_picture(
         centre, radii = side * rng.random(2), side * 0.5 * rng.random(2) ** 2
         shape = draw.ellipse if rng.random() < 0.6 else draw.rectangle
         shape([*(centre - radii), *(centre + radii)], int(rng.integers(256)))
-    texture = sum(rng.random() ** 2 * _noise(side, side >> level, rng) for level in (0, 2, 4, 6))
+    texture = sum(
+        rng.random() ** 2 * smooth_noise(side, side >> level, rng) for level in (0, 2, 4, 6)
+    )
     return stretch(np.asarray(canvas) / np.float32(255) + texture)
 
 
 def _mock_slice(image: np.ndarray, lungs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draws dark lungs with vessels in plain tissue. A slice has no ribs across its lungs."""
     side = len(image)
-    vessels = np.maximum(_noise(side, side // int(rng.integers(2, 5)), rng) - 0.65, 0)
-    haze = np.maximum(_noise(side, 8, rng) - 0.5, 0)
+    vessels = np.maximum(smooth_noise(side, side // int(rng.integers(2, 5)), rng) - 0.65, 0)
+    haze = np.maximum(smooth_noise(side, 8, rng) - 0.5, 0)
     air = rng.uniform(0, 0.3) + rng.uniform(0.5, 2) * vessels + rng.uniform(0, 0.6) * haze
     tissue = rng.uniform(0.55, 0.9) + rng.uniform(0, 0.15) * image
     return stretch(np.where(lungs, air, tissue))
-
-
-def _noise(side: int, cells: int, rng: np.random.Generator) -> np.ndarray:
-    return resize(rng.random((max(cells, 2),) * 2, np.float32), (side, side))

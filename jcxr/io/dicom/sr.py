@@ -7,13 +7,11 @@ from highdicom import sr
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from jcxr.imaging.spans import Span
 from jcxr.io.dicom import derived
 from jcxr.io.dicom.concepts import private_code
 from jcxr.io.dicom.text import printable
 from jcxr.io.dicom.uids import uid_of
-
-# A structure's leftmost and rightmost pixels, each as (x, y).
-Endpoints = tuple[tuple[int, int], tuple[int, int]]
 
 _SERIES_NUMBER = 9002
 _PIXELS = Code("{pixels}", "UCUM", "pixels")
@@ -23,12 +21,11 @@ def encode_sr(
     source: derived.SourceImage,
     *,
     ctr: float,
-    heart: Endpoints,
-    chest: Endpoints,
+    heart: Span,
+    chest: Span,
     pixel_mm: float | None,
     comments: Sequence[str],
     model: derived.ModelId,
-    tilt: float = 0,
 ) -> bytes:
     """Encodes the cardiothoracic ratio and both widths as a structured report.
 
@@ -38,17 +35,15 @@ def encode_sr(
 
     Args:
         source: the film, from `derived.read_source_image`.
-        heart: its leftmost and rightmost pixels on the film's grid, each as (x, y).
-        chest: the same two pixels of the chest.
+        heart, chest: their widths, on the film's grid.
         pixel_mm: a pixel's length along the widths. If it is None, they are in pixels.
         comments: sentences to add to the measurements, such as warnings.
         model: what made the measurements.
-        tilt: the degrees, clockwise, of the axis along which the widths run.
 
     Returns:
         The content of a DICOM file.
     """
-    ends = np.array([heart, chest]).tolist()
+    ends = np.array([[*heart], [*chest]]).tolist()
     result = ["SR", float(ctr), ends, float(pixel_mm or 0), list(comments)]
     uid = derived.result_uid(source, model, result)
     ratio = private_code("CTR", "Cardiothoracic ratio")
@@ -59,10 +54,8 @@ def encode_sr(
         finding_sites=[sr.FindingSite(codes.SCT.Chest)],
         measurements=[
             sr.Measurement(ratio, float(ctr), codes.UCUM.Ratio),
-            _width_measurement(source, diameter, heart, tilt, pixel_mm),
-            _width_measurement(
-                source, codes.SCT.Width, chest, tilt, pixel_mm, site=codes.SCT.Chest
-            ),
+            _width_measurement(source, diameter, heart, pixel_mm),
+            _width_measurement(source, codes.SCT.Width, chest, pixel_mm, site=codes.SCT.Chest),
         ],
         source_images=[sr.SourceImageForMeasurementGroup.from_source_image(source)],
     )
@@ -81,22 +74,20 @@ def encode_sr(
 def _width_measurement(
     source: derived.SourceImage,
     name: Code | sr.CodedConcept,
-    ends: Endpoints,
-    tilt: float,
+    span: Span,
     pixel_mm: float | None,
     *,
     site: Code | None = None,
 ) -> sr.Measurement:
     """Describes a width, with a line along its axis on the film, from edge to edge."""
-    axis = np.array([np.cos(np.radians(tilt)), np.sin(np.radians(tilt))])
-    pixels = np.ptp(np.rint(np.array(ends) @ axis)) + 1
-    middle = np.mean(ends, 0) + 0.5  # The first pixel reaches from 0 to 1.
+    middle = np.mean([*span], 0) + 0.5  # The first pixel reaches from 0 to 1.
+    half = span.width / 2 * span.axis
     line = sr.CoordinatesForMeasurement(
         sr.GraphicTypeValues.POLYLINE,
-        np.array([middle - pixels / 2 * axis, middle + pixels / 2 * axis]),
+        np.array([middle - half, middle + half]),
         sr.SourceImageForRegion.from_source_image(source),
     )
-    width = pixels * (pixel_mm or 1)
+    width = span.width * (pixel_mm or 1)
     return sr.Measurement(
         name,
         round(float(width), 1),

@@ -215,9 +215,8 @@ def encode_dicom(
     files[sr_file(name)] = sr.encode_sr(
         source,
         ctr=round(measured.ctr, 4),
-        heart=(measured.heart.left, measured.heart.right),
-        chest=(measured.chest.left, measured.chest.right),
-        tilt=measured.chest.tilt,
+        heart=measured.heart,
+        chest=measured.chest,
         pixel_mm=measured.chest.pixel_mm(film.spacing_mm) if film.spacing_mm else None,
         comments=[*prediction.notes, *facts, "jcxr is research software, not a medical device."],
         model=model,

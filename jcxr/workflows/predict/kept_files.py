@@ -73,7 +73,7 @@ def _contradicted(folder: Path, schema: ResultsSchema, row: Row, kept: Sequence[
                 k for k in schema.structures if not _is_equal(masks.get(k), segments.get(k))
             }
         ctr_holds = "ctr" not in row or all(
-            widths_agree(row, {k: each[k] for k in each.keys() & _CTR_STRUCTURES})
+            widths_agree(row, {k: each[k] for k in each.keys() & _deciding(changed)})
             for each in versions
         )
     except InputError:
@@ -85,6 +85,15 @@ def _contradicted(folder: Path, schema: ResultsSchema, row: Row, kept: Sequence[
         if lesion in changed or changed & _LUNGS:
             columns |= {f"{lesion}_{zone}" for zone in ZONES}
     return columns
+
+
+def _deciding(changed: set[str]) -> set[str]:
+    """Returns the structures that decide the CTR, once a person has `changed` some.
+
+    The model's own mask of the chest must not hide a lung that they have made narrower.
+    """
+    is_outdated = bool(changed & _LUNGS) and CHEST not in changed
+    return _CTR_STRUCTURES - {CHEST} if is_outdated else _CTR_STRUCTURES
 
 
 def _is_equal(first: np.ndarray | None, second: np.ndarray | None) -> bool:

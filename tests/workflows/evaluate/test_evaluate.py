@@ -20,7 +20,10 @@ def test_evaluate_and_predict_then_score_agree_with_the_runs_own_scores(
     )
     for name, count in (("scores.csv", 16), ("ctr.csv", 4)):
         own, evaluated, scored = (rows_of(f / name) for f in (run, tmp_path / "e", tmp_path / "s"))
-        assert own == evaluated == scored
+        assert own == evaluated
+        if name == "ctr.csv":  # Masks on their own do not say whether their film was flagged.
+            own = [row | {"withheld": ""} for row in own]
+        assert own == scored
         assert len(own) == count
 
 

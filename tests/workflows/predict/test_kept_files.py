@@ -9,9 +9,12 @@ import pytest
 from PIL import Image
 
 from benchmarks.forms import write_dicom
+from jcxr.io.masks import encode_mask
 from jcxr.io.output_folder import OutputFolder
+from jcxr.workflows.predict.film_outputs import ResultsSchema
+from jcxr.workflows.predict.kept_files import reconcile
 from jcxr.workflows.predict.migrations import still_holds
-from tests.support import rows_of, save
+from tests.support import box, rows_of, save
 
 
 @pytest.fixture
@@ -75,6 +78,21 @@ def test_an_edited_mask_is_kept_and_its_row_never_contradicts_it(flags, predict,
     assert "Kept" not in after["c"]["message"]
     paths[0].unlink()
     assert predict(*flags)["001"]["ctr"] == before["001"]["ctr"]
+
+
+def test_the_models_chest_does_not_hide_a_lung_that_was_made_narrower(tmp_path):
+    masks = {"heart": box(10, 20, 12, 22), "lungs": box(4, 24, 2, 10) | box(4, 24, 22, 30)}
+    masks["lungs_with_heart"] = masks["lungs"]
+    schema = ResultsSchema((), list(masks), (), "", overlays=False)
+    row = {"id": "a", "status": "ok", "message": "", "ctr": 10 / 28}
+    row |= {"heart_width_px": 10, "chest_width_px": 28}
+    out = OutputFolder(tmp_path)
+    with out.claimed():
+        out.write({f"masks/{name}/a.png": encode_mask(mask) for name, mask in masks.items()})
+        for first_column, status in ((5, "ok"), (2, "flagged")):
+            edited = masks["lungs"] & ~box(0, 30, first_column, first_column + 1)
+            (tmp_path / "masks/lungs/a.png").write_bytes(encode_mask(edited))
+            assert reconcile(out, schema, row)["status"] == status
 
 
 @pytest.mark.parametrize("erased", [False, True])
