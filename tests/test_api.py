@@ -14,7 +14,8 @@ from PIL import Image
 
 import jcxr
 from jcxr.data.phantoms.radiograph import make_phantom
-from jcxr.inference import network_segmenter
+from jcxr.ops import platforms
+from jcxr.runtime import parallel
 from tests.support import rows_of, summary_of
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
@@ -160,10 +161,21 @@ def test_a_bad_film_raises_in_its_turn(bad, model):
         next(results)
 
 
-def test_films_take_turns_among_accelerators(model, monkeypatch):
-    monkeypatch.setattr(network_segmenter, "prediction_devices", lambda: jax.devices("cpu")[1:3])
-    results = jcxr.load(model.location).predict_many([FILM] * 3)
-    assert [result.ctr for result in results] == [model.predict(FILM).ctr] * 3
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.1)])
+def test_on_accelerators_a_films_result_does_not_depend_on_its_batch(
+    dtype, tolerance, model, monkeypatch
+):
+    films = [np.roll(jcxr.read(FILM).pixels, shift, 1) for shift in range(6)]
+    exact = model.predict(films[0]).probabilities["heart"]
+    plan = platforms.PredictionPlan("mock", dtype, dtype, None, 4, 1)
+    monkeypatch.setattr(platforms, "prediction_devices", lambda: jax.devices("cpu")[1:3])
+    monkeypatch.setattr(platforms, "plan_prediction", lambda device, size: plan)
+    monkeypatch.setattr(parallel, "threads", lambda: 6)
+    batched = jcxr.load(model.location)
+    together = [result.probabilities["heart"] for result in batched.predict_many(films)]
+    alone = [batched.predict(film).probabilities["heart"] for film in films]
+    np.testing.assert_array_equal(together, alone)
+    np.testing.assert_allclose(alone[0], exact, atol=tolerance)
 
 
 def test_a_model_that_is_sent_with_every_task_is_compiled_once(model):

@@ -11,10 +11,11 @@ import numpy as np
 from benchmarks.parts.subjects import CONVOLUTIONS, Subject, serve
 from jcxr.data.batch import Batch
 from jcxr.imaging.structures import Structures
-from jcxr.inference.network_segmenter import compile_forward
+from jcxr.inference.forward import compile_forward
 from jcxr.inference.options import PredictOptions
 from jcxr.models.layers import Layers
-from jcxr.models.network import Network, Variables
+from jcxr.models.network import Network
+from jcxr.models.outputs import Variables
 from jcxr.ops.platforms import compiler_options
 from jcxr.runtime import parallel
 from jcxr.runtime.compilation_cache import cache_compilations

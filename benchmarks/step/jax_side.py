@@ -14,7 +14,8 @@ from benchmarks.step.worker import Workload, options, product_side, resident_byt
 from jcxr.data.batch import Batch
 from jcxr.imaging.structures import Structures
 from jcxr.models.layers import Conv, Layers
-from jcxr.models.network import Network, Variables
+from jcxr.models.network import Network
+from jcxr.models.outputs import Variables
 from jcxr.training import data_parallel, optimisers, task
 from jcxr.training.losses import balanced_softmax
 from jcxr.training.trainer import Trainer

@@ -13,7 +13,7 @@ from jcxr.errors import InputError, suggest
 from jcxr.imaging.kinds import read_kinds
 from jcxr.imaging.preprocessing import MAX_SIZE, MIN_SIZE, STEPS
 from jcxr.inference.options import OPENING_GRID
-from jcxr.models.network import IMAGE
+from jcxr.models.outputs import IMAGE
 from jcxr.training.data_parallel import PRECISIONS
 from jcxr.training.optimisers import OPTIMISERS, SCHEDULES
 from jcxr.training.task import LOSSES

@@ -15,7 +15,7 @@ _MAX_NOISE_RANGE = 0.08  # As a fraction of the whole grey range.
 _MIN_RUN = 3  # Consecutive lines that must vary. Noise makes a single stray line look varied.
 _MAX_NESTED_BORDERS = 4
 _MIN_SIDE = 16  # No side is trimmed to fewer pixels.
-_BLOCK_LINES = 4096  # Lines judged at once. A thin picture's samples outnumber its pixels.
+_BLOCK_LINES = 48  # Lines judged at once.
 
 
 def inside_borders(pixels: np.ndarray) -> Box:
@@ -62,13 +62,22 @@ def _tolerances(pixels: np.ndarray) -> tuple[float, float]:
 
 def _varied_span(lines: np.ndarray, tolerance: float, max_noise: float) -> slice:
     """Returns the span from the first run of varied lines to the last, or an empty one."""
-    blocks = (lines[start : start + _BLOCK_LINES] for start in range(0, len(lines), _BLOCK_LINES))
-    is_varied = np.concatenate([_is_varied(block, tolerance, max_noise) for block in blocks])
-    varied_in_window = np.convolve(is_varied, np.ones(_MIN_RUN, np.uint8), "valid")
-    run_starts = np.flatnonzero(varied_in_window == _MIN_RUN)
-    if not run_starts.size:
+    start = _first_varied(lines, tolerance, max_noise)
+    if start is None:
         return slice(0, 0)
-    return slice(int(run_starts[0]), int(run_starts[-1]) + _MIN_RUN)
+    return slice(start, len(lines) - (_first_varied(lines[::-1], tolerance, max_noise) or 0))
+
+
+def _first_varied(lines: np.ndarray, tolerance: float, max_noise: float) -> int | None:
+    """Finds where the first run of varied lines starts, and judges few of the lines after it."""
+    for start in range(0, len(lines) - _MIN_RUN + 1, _BLOCK_LINES):
+        is_varied = _is_varied(
+            lines[start : start + _BLOCK_LINES + _MIN_RUN - 1], tolerance, max_noise
+        )
+        is_run = np.convolve(is_varied, np.ones(_MIN_RUN, np.uint8), "valid") == _MIN_RUN
+        if is_run.any():
+            return start + int(is_run.argmax())
+    return None
 
 
 def _is_varied(lines: np.ndarray, tolerance: float, max_noise: float) -> np.ndarray:

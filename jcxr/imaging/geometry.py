@@ -10,6 +10,7 @@ from PIL import Image
 
 from jcxr.imaging.interpolation import bilinear_weights
 from jcxr.imaging.morphology import Box, bounding_box
+from jcxr.imaging.runs import Runs
 
 _REDUCING_GAP = 3  # Block averaging stops at about this multiple of the new size.
 _MAX_GROWTH = 4  # The size allowed to a half-resized image, over the larger of input and output.
@@ -20,12 +21,20 @@ def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
     For speed, a far larger image is first averaged in blocks, down to about three times `shape`.
     """
-    height, width = image.shape
-    block_height = height // (_REDUCING_GAP * shape[0]) if image.dtype == np.float32 else 0
+    old_height, old_width = image.shape
+    height, width = shape
+    block_height = old_height // (_REDUCING_GAP * height) if image.dtype == np.float32 else 0
     if block_height > 1:  # In NumPy, since Pillow would begin with a copy.
         image = _average_rows(image, block_height)
-    box = (0, 0, width, height / max(block_height, 1))
-    return _resample(image, shape, box, _REDUCING_GAP)
+    box = (0, 0, old_width, old_height / max(block_height, 1))
+    bilinear = Image.Resampling.BILINEAR
+    picture = Image.fromarray(image)
+    # Pillow changes the width first, so on the way to a long thin `shape` it would hold every old
+    # row at the new width. There the height goes first.
+    if len(image) * width > _MAX_GROWTH * max(image.size, height * width):
+        picture = picture.resize((old_width, height), bilinear, box, _REDUCING_GAP)
+        box = (0, 0, old_width, height)
+    return np.asarray(picture.resize((width, height), bilinear, box, _REDUCING_GAP))
 
 
 def _average_rows(image: np.ndarray, block_height: int) -> np.ndarray:
@@ -36,29 +45,6 @@ def _average_rows(image: np.ndarray, block_height: int) -> np.ndarray:
     if divisible < height:
         blocks.append(image[divisible:].mean(0, keepdims=True))
     return np.concatenate(blocks)
-
-
-def _resample(
-    image: np.ndarray,
-    shape: tuple[int, ...],
-    box: tuple[float, float, float, float],
-    reducing_gap: float | None = None,
-) -> np.ndarray:
-    """Resizes the `box` (left, top, right, bottom) of `image`, in memory that grows with pixels.
-
-    Pillow changes the width first, so on the way to a long thin `shape` it would hold every old
-    row at the new width. There the height goes first.
-    """
-    old_height, old_width = image.shape
-    height, width = shape
-    left, top, right, bottom = box
-    bilinear = Image.Resampling.BILINEAR
-    picture = Image.fromarray(image)
-    if old_height * width > _MAX_GROWTH * max(image.size, height * width):
-        rows = (0, top, old_width, bottom)
-        picture = picture.resize((old_width, height), bilinear, rows, reducing_gap)
-        box = (left, 0, right, height)
-    return np.asarray(picture.resize((width, height), bilinear, box, reducing_gap))
 
 
 def reframe(planes: np.ndarray, source: Box, target: Box, size: int) -> np.ndarray:
@@ -91,29 +77,38 @@ def reframe(planes: np.ndarray, source: Box, target: Box, size: int) -> np.ndarr
     return resampled.reshape(*planes.shape[:-2], size, size)
 
 
-def resize_and_threshold(plane: np.ndarray, out: np.ndarray) -> None:
-    """Writes `resize(plane, out.shape) > 0` into `out`, a boolean array that starts all false.
+def positive_runs(plane: np.ndarray, shape: tuple[int, ...]) -> Runs:
+    """Returns the runs of `resize(plane, shape) > 0`.
 
-    For speed, only the bounding box of the positive values is resized.
+    To enlarge, it interpolates only down the columns of the positive values' bounding box. Along
+    each row, a run ends where the straight line between two of those columns crosses zero.
     """
-    rows, columns = bounding_box(plane > 0)
-    if rows.stop == 0:
-        return
-    out_rows, top, bottom = _reached_span(rows, plane.shape[0], out.shape[0])
-    out_columns, left, right = _reached_span(columns, plane.shape[1], out.shape[1])
-    part = out[out_rows, out_columns]
-    np.greater(_resample(plane, part.shape, (left, top, right, bottom)), 0, out=part)
+    (old_height, old_width), (height, width) = plane.shape, shape
+    if height < old_height or width < old_width:
+        return Runs.of(resize(plane, shape) > 0)
+    box_rows, box_columns = bounding_box(plane > 0)
+    left = max(box_columns.start - 1, 0)
+    part = plane[:, left : box_columns.stop + 1]
 
+    # The new rows' places on the old grid, whose pixels' centres are the whole numbers.
+    places = ((np.arange(height) + 0.5) * old_height / height - 0.5).clip(0, old_height - 1)
+    rows = np.flatnonzero((places > box_rows.start - 1) & (places < box_rows.stop))
+    above = places[rows].astype(int)
+    lines = part[above]
+    weights = (places[rows] - above).astype(np.float32)[:, None]
+    lines += weights * (part[np.minimum(above + 1, old_height - 1)] - lines)
+    runs = Runs.of(lines > 0)
 
-def _reached_span(span: slice, old: int, new: int) -> tuple[slice, float, float]:
-    """Finds the pixels that `span` can affect when a line is resized from `old` pixels to `new`.
+    def crossings(after: np.ndarray) -> np.ndarray:
+        """Finds on the new grid where each line is zero, just before its old column `after`."""
+        inner = after.clip(1, lines.shape[1] - 1)
+        first, second = lines[runs.rows, inner - 1], lines[runs.rows, inner]
+        with np.errstate(divide="ignore", invalid="ignore"):  # Those at the frame are replaced.
+            found = (left + inner - 0.5 + first / (first - second)) * width / old_width - 0.5
+        return np.where(after == 0, -1, np.where(after == lines.shape[1], width, found))
 
-    Returns:
-        Those pixels of the new line, then their start and their end as coordinates on the old.
-    """
-    start = max((span.start - 1) * new // old, 0)
-    stop = min((span.stop + 1) * new // old + 1, new)
-    return slice(start, stop), start * old / new, stop * old / new
+    starts, stops = np.floor(crossings(runs.starts)) + 1, np.ceil(crossings(runs.stops))
+    return Runs(rows[runs.rows], starts.astype(int), stops.astype(int)).where(stops > starts)
 
 
 def coverage(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

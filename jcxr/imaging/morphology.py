@@ -6,7 +6,8 @@ Connected components are 4-connected. Structuring elements are squares.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+
+from jcxr.imaging.runs import Runs
 
 Box = tuple[slice, slice]  # A bounding box: its rows, and its columns.
 
@@ -39,25 +40,28 @@ def enclosing_box(boxes: Sequence[Box]) -> Box:
 
 
 def remove_small_components(mask: np.ndarray) -> np.ndarray:
-    """Removes each connected component with less than a tenth of the largest one's area."""
-    box = bounding_box(mask)
-    labels, count = ndimage.label(mask[box])
-    if count < 2:
-        return mask
-    areas = np.bincount(labels[mask[box]])
-    is_large = areas >= MIN_COMPONENT_FRACTION * areas.max()
-    kept = np.zeros_like(mask)
-    kept[box] = is_large[labels]
-    return kept
+    """Removes each connected component with less than a tenth of the largest one's area.
+
+    If there is none, it returns `mask` itself.
+    """
+    runs = Runs.of(mask)
+    labels = runs.components()
+    areas = np.bincount(labels, runs.lengths)
+    is_large = areas[labels] >= MIN_COMPONENT_FRACTION * areas.max(initial=0)
+    return mask if is_large.all() else runs.where(is_large).draw(mask.shape)
 
 
 def largest_component(mask: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Returns the largest connected component, by area or by the sum of its `weights` (H, W)."""
-    labels, count = ndimage.label(mask)
-    if count < 2:
+    runs = Runs.of(mask)
+    labels = runs.components()
+    if not labels.any():
         return mask
-    sizes = np.bincount(labels[mask], None if weights is None else weights[mask])
-    return labels == sizes.argmax()
+    if weights is None:
+        sizes = np.bincount(labels, runs.lengths)
+    else:
+        sizes = np.bincount(np.repeat(labels, runs.lengths), weights[mask])
+    return runs.where(labels == sizes.argmax()).draw(mask.shape)
 
 
 def fill_holes(mask: np.ndarray) -> np.ndarray:
@@ -65,9 +69,10 @@ def fill_holes(mask: np.ndarray) -> np.ndarray:
 
     It equals SciPy's `binary_fill_holes`, in one pass where that takes one for each pixel of depth.
     """
-    # The padding joins all the background that touches the frame, and is labelled first.
-    labels, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
-    return labels[1:-1, 1:-1] != 1
+    # The padding joins all the background that touches the frame, and holds the first run.
+    background = np.pad(~mask, 1, constant_values=True)
+    runs = Runs.of(background)
+    return ~runs.where(runs.components() == 0).draw(background.shape)[1:-1, 1:-1]
 
 
 def dilate(mask: np.ndarray, radius: int) -> np.ndarray:
@@ -113,8 +118,10 @@ def interior(mask: np.ndarray) -> np.ndarray:
 
     What lies past the frame counts as outside the mask.
     """
-    padded = np.pad(mask, 1)
-    return mask & padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
+    inside = np.zeros(mask.shape, bool)
+    has_both_sides = mask[1:-1, :-2] & mask[1:-1, 2:]
+    inside[1:-1, 1:-1] = mask[1:-1, 1:-1] & has_both_sides & mask[:-2, 1:-1] & mask[2:, 1:-1]
+    return inside
 
 
 def border_fraction(mask: np.ndarray) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from jcxr.imaging import contrast, geometry
 from jcxr.imaging.borders import inside_borders
 from jcxr.imaging.morphology import Box, bounding_box, full_box
+from jcxr.imaging.runs import Runs
 
 # The limits of a network's input side, in pixels.
 MIN_SIZE = 16
@@ -125,6 +126,7 @@ def mask_to_film_grid(margin: np.ndarray, region: Box, film_shape: tuple[int, ..
         region: the box of the film that `margin` shows.
         film_shape: (H, W).
     """
-    mask = np.zeros(film_shape, bool)
-    geometry.resize_and_threshold(margin, out=mask[region])
-    return mask
+    rows, columns = region
+    runs = geometry.positive_runs(margin, (rows.stop - rows.start, columns.stop - columns.start))
+    left = columns.start
+    return Runs(runs.rows + rows.start, runs.starts + left, runs.stops + left).draw(film_shape)

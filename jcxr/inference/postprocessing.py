@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from jcxr.imaging.morphology import Box, remove_small_components
 from jcxr.imaging.preprocessing import mask_to_film_grid
@@ -26,6 +25,7 @@ def open_lesions(maps: Maps, lesions: Collection[str], side: int) -> Maps:
     """
     if side <= 1:
         return maps
+    from scipy import ndimage  # Most models need not wait for it.
 
     def opened(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return arrays | {name: ndimage.grey_opening(arrays[name], side) for name in lesions}
@@ -41,7 +41,8 @@ def clean_anatomy(maps: Maps) -> Maps:
     margins = dict(maps.margins)
     for name in margins.keys() & SOLID:
         mask = margins[name] > 0
-        margins[name] = np.where(remove_small_components(mask) == mask, margins[name], -0.5)
+        if (kept := remove_small_components(mask)) is not mask:
+            margins[name] = np.where(kept == mask, margins[name], -0.5)
     return Maps(maps.probabilities, margins)
 
 

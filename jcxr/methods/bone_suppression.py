@@ -1,6 +1,7 @@
 """Bone suppression: a network that maps a film to the same film without its ribs and clavicles."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
@@ -10,8 +11,8 @@ from jcxr.imaging.morphology import full_box
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.inference import flagging
 from jcxr.inference.context import FilmContext
-from jcxr.inference.network_segmenter import CompiledForward
 from jcxr.io.film import Film
+from jcxr.models.outputs import Outputs
 from jcxr.reporting import overlays
 
 
@@ -44,7 +45,9 @@ class BoneSuppressor:
     film, which so keeps its own fine detail.
     """
 
-    def __init__(self, forward: CompiledForward, preprocessing: Preprocessing) -> None:
+    def __init__(
+        self, forward: Callable[[np.ndarray], Outputs], preprocessing: Preprocessing
+    ) -> None:
         self._forward = forward
         self._preprocessing = preprocessing
 

@@ -16,7 +16,7 @@ from jcxr.inference.pipeline import Pipeline
 from jcxr.inference.preprocessor import NetworkInput
 from jcxr.inference.segmenter import Segmentation
 from jcxr.methods import stacking
-from jcxr.models.network import Variables
+from jcxr.models.outputs import Variables
 
 _combine = jax.jit(stacking.combine, static_argnums=0)
 

@@ -13,7 +13,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jcxr.models.network import Variables
+from jcxr.models.outputs import Variables
 
 # The least of the answers is above a half where all the masks are, and the greatest where any is.
 RULES: dict[str, Callable[..., jax.Array]] = {"and": jnp.min, "or": jnp.max, "mean": jnp.mean}

@@ -1,4 +1,7 @@
-"""Compiles the contents of a model file into something that predicts."""
+"""Compiles the contents of a model file into something that predicts.
+
+Each kind of model imports what it alone needs, so that the others start sooner.
+"""
 
 import functools
 
@@ -6,12 +9,9 @@ import numpy as np
 
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Masks
-from jcxr.inference.network_segmenter import NetworkSegmenter, compile_forward
 from jcxr.inference.pipeline import Pipeline
 from jcxr.inference.preprocessor import Preprocessor
-from jcxr.methods import shape_model
 from jcxr.methods.bone_suppression import BoneSuppressor
-from jcxr.methods.ensemble import ensemble_pipeline
 from jcxr.model_files.contents import (
     Ensemble,
     StoredModel,
@@ -19,7 +19,6 @@ from jcxr.model_files.contents import (
     UnsupervisedMethod,
     suppresses_bones,
 )
-from jcxr.runtime.compilation_cache import cache_compilations
 
 Predictor = Pipeline | BoneSuppressor
 
@@ -28,7 +27,6 @@ class Builder:
     """Compiles each model once, however many others use it, so that they share its work."""
 
     def __init__(self) -> None:
-        cache_compilations()
         self._pipelines: dict[StoredModel, Pipeline] = {}
         self._suppressors: dict[TrainedNetwork, BoneSuppressor] = {}
 
@@ -59,13 +57,16 @@ class Builder:
 
     def _new_pipeline(self, model: StoredModel) -> Pipeline:
         if isinstance(model, UnsupervisedMethod):
-            # Other models need not wait for scikit-image.
             from jcxr.methods.unsupervised.segmenter import unsupervised_pipeline
 
             return unsupervised_pipeline(model.name)
         if isinstance(model, Ensemble):
+            from jcxr.methods.ensemble import ensemble_pipeline
+
             members = [self.pipeline(member) for member in model.members]
             return ensemble_pipeline(members, model.method, model.variables)
+        from jcxr.inference.network_segmenter import NetworkSegmenter
+
         preprocessor = self.preprocessor(model.preprocessing, model.lung_model, model.bone_model)
         return Pipeline(
             NetworkSegmenter(model.network, model.options, model.variables, preprocessor),
@@ -78,6 +79,8 @@ class Builder:
 
     def _suppressor(self, model: TrainedNetwork) -> BoneSuppressor:
         if model not in self._suppressors:
+            from jcxr.inference.forward import compile_forward
+
             size = model.preprocessing.size
             forward = compile_forward(model.network, model.options, model.variables, size)
             self._suppressors[model] = BoneSuppressor(forward, model.preprocessing)
@@ -86,6 +89,8 @@ class Builder:
 
 def _refine_by_shapes(model: TrainedNetwork, masks: Masks, pixels: np.ndarray) -> Masks:
     """Applies a model's shapes within the film's borders, which is where they were learned."""
+    from jcxr.methods import shape_model
+
     region = model.preprocessing.region(pixels)
     cropped = {name: mask[region] for name, mask in masks.items()}
     refined = {}

@@ -1,15 +1,18 @@
 """What a model file holds, as data: a trained network, an ensemble, or a method's name."""
 
 import dataclasses
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from jcxr.data.case import SplitRule
 from jcxr.data.film_labels import Head, shared_heads
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
 from jcxr.inference.options import PredictOptions
-from jcxr.methods.shape_model import ShapeModels
-from jcxr.models.network import IMAGE, Network, Variables
+from jcxr.models.outputs import IMAGE, Variables
+
+if TYPE_CHECKING:  # They are slow to import, and not every model needs them.
+    from jcxr.methods.shape_model import ShapeModels
+    from jcxr.models.network import Network
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,13 +29,13 @@ class TrainedNetwork:
         model_labelled: the structures that it learned from a model's outlines alone.
     """
 
-    network: Network
+    network: "Network"
     variables: Variables
     preprocessing: Preprocessing
     options: PredictOptions
     synthetic: bool
     split_rule: SplitRule
-    shapes: ShapeModels = dataclasses.field(default_factory=dict)
+    shapes: "ShapeModels" = dataclasses.field(default_factory=dict)
     lung_model: "StoredModel | None" = None
     bone_model: "TrainedNetwork | None" = None
     interval_scale: float = 0

@@ -19,7 +19,7 @@ from typing import Any
 import safetensors.numpy
 
 from jcxr.imaging.kinds import lesions_of_version_4
-from jcxr.models.network import IMAGE
+from jcxr.models.outputs import IMAGE
 
 Description = dict[str, Any]
 

@@ -17,7 +17,7 @@ from jcxr.io import formats
 from jcxr.methods.shape_model import ShapeModels
 from jcxr.model_files.contents import Ensemble, StoredModel, UnsupervisedMethod
 from jcxr.model_files.migrations import Description
-from jcxr.models.network import Variables
+from jcxr.models.outputs import Variables
 
 
 def to_bytes(model: StoredModel) -> bytes:

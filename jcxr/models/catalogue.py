@@ -10,18 +10,19 @@ import pkgutil
 import sys
 import types
 from pathlib import Path
-from typing import NamedTuple
-
-import flax.linen as nn
+from typing import TYPE_CHECKING, NamedTuple
 
 from jcxr import models
 from jcxr.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    import flax.linen as nn
 
 
 class _AddedNetwork(NamedTuple):
     """Holds a user's Flax module, with the digest and the path of its file."""
 
-    module: type[nn.Module]
+    module: "type[nn.Module]"
     digest: str
     path: Path
 
@@ -69,7 +70,7 @@ def add_network(file: str | os.PathLike[str]) -> str:
     return name
 
 
-def find(name: str) -> type[nn.Module]:
+def find(name: str) -> "type[nn.Module]":
     """Returns the Flax module's class for the network called `name`.
 
     Raises:
@@ -104,15 +105,17 @@ def _module_names() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(models.__path__)]
 
 
-def _built_in(name: str) -> type[nn.Module] | None:
+def _built_in(name: str) -> "type[nn.Module] | None":
     """Returns jcxr's own network called `name`, if there is one."""
     if name not in _module_names():
         return None
     return getattr(importlib.import_module(f"{models.__name__}.{name}"), "NETWORK", None)
 
 
-def _run(path: Path, source: bytes) -> type[nn.Module]:
+def _run(path: Path, source: bytes) -> "type[nn.Module]":
     """Runs `source` as a new Python module, and returns its `NETWORK`."""
+    import flax.linen as nn  # A cached program predicts without it.
+
     module = types.ModuleType(f"jcxr_network_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # Dataclasses look for their module there.

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,23 +10,12 @@ import numpy as np
 
 from jcxr.data.film_labels import Head
 from jcxr.models.layers import Layers
+from jcxr.models.outputs import Outputs
 
 HIDDEN_LAYER = "labels_hidden"
 OUTPUT_LAYER = "head_labels"  # It has a channel for each class of each head, in their order.
 
 _HIDDEN_CHANNELS = 128
-
-
-class Outputs(NamedTuple):
-    """Holds what a network gives for N films, as logits or as probabilities.
-
-    Attributes:
-        maps: a value for each pixel and output.
-        labels: float32 (N, classes) for each film-level head, by its column.
-    """
-
-    maps: Any
-    labels: dict[str, Any]
 
 
 class WithFilmHeads(nn.Module):
@@ -63,8 +51,3 @@ class WithFilmHeads(nn.Module):
         logits = logits.reshape(len(films), -1).astype(jnp.float32)
         parts = jnp.split(logits, np.cumsum(counts)[:-1], axis=1)
         return Outputs(maps, {head.column: x for head, x in zip(self.heads, parts, strict=True)})
-
-
-def class_probabilities(head: Head, logits: jax.Array) -> jax.Array:
-    """Maps a head's `logits` (N, classes) through a sigmoid if it is multilabel, else a softmax."""
-    return jax.nn.sigmoid(logits) if head.multilabel else jax.nn.softmax(logits)

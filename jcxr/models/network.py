@@ -11,28 +11,29 @@ A file defines a network by setting `NETWORK` to the class of a Flax module, whi
   entries for its `batch_stats`.
 """
 
-import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import Any
+# Flax is imported only where a module is built, so that a cached program can predict without it.
 
-import flax.linen as nn
+import dataclasses
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
 
-from jcxr.data.batch import Batch
 from jcxr.data.film_labels import Head
 from jcxr.imaging.structures import Structures
-from jcxr.models import catalogue, film_heads
-from jcxr.models.layers import Layers
+from jcxr.models import catalogue
+from jcxr.models.outputs import IMAGE, Variables
 from jcxr.ops.layout import channels_first
+from jcxr.runtime.user_cache import cached_bytes
 
-# Flax's nested dictionaries of arrays: "params", and "batch_stats" if the network has any.
-Variables = dict[str, Any]
+if TYPE_CHECKING:
+    import flax.linen as nn
 
-IMAGE = "image"
-ACTIVATIONS = ("sigmoid", "softmax", IMAGE)
+    from jcxr.data.batch import Batch
+    from jcxr.models.layers import Layers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,18 +68,18 @@ class Network:
     @property
     def encoder(self) -> str:
         """Returns the name of its encoder, or "" if it has no choice of encoders."""
-        return getattr(self.body(Layers()), "encoder", "")
+        return getattr(self.body(_layers()), "encoder", "")
 
-    def module(self, layers: Layers) -> nn.Module:
+    def module(self, layers: "Layers") -> "nn.Module":
         """Builds the Flax module, in the mode and precision of `layers`.
 
-        It gives logits or, with any `heads`, `film_heads.Outputs`.
+        It gives logits or, with any `heads`, `Outputs`.
         """
-        if self.heads:
-            return film_heads.WithFilmHeads(self.body, layers, self.heads)
-        return self.body(layers)
+        from jcxr.models.film_heads import WithFilmHeads
 
-    def body(self, layers: Layers) -> nn.Module:
+        return WithFilmHeads(self.body, layers, self.heads) if self.heads else self.body(layers)
+
+    def body(self, layers: "Layers") -> "nn.Module":
         """Builds the Flax module without any film-level heads."""
         return catalogue.find(self.name)(outputs=len(self.outputs), layers=layers, **self.options)
 
@@ -88,10 +89,12 @@ class Network:
         This is much faster than `module.init`, since the layers of `Layers` draw their weights in
         NumPy while the network is traced. A program is compiled only for any other layers.
         """
+        from flax.traverse_util import flatten_dict, unflatten_dict
+
         from_numpy: dict[tuple[str, ...], np.ndarray] = {}
 
         def draw_with_jax() -> dict[tuple[str, ...], jax.Array]:
-            flat = flatten_dict(self._initialise(Layers(seed=seed), size))
+            flat = flatten_dict(self._initialise(_layers(seed=seed), size))
             from_numpy.update({path: x for path, x in flat.items() if isinstance(x, np.ndarray)})
             return {path: x for path, x in flat.items() if path not in from_numpy}
 
@@ -101,24 +104,40 @@ class Network:
 
     def set_prior(self, probability: float, variables: Variables) -> None:
         """Sets the head's biases in place, so that each structure starts near `probability`."""
+        from jcxr.models.film_heads import OUTPUT_LAYER
+
         logit = np.log(probability / (1 - probability))
         biases = np.array([0 if name is None else logit for name in self.outputs], np.float32)
         for name, layer in variables["params"].items():
-            if is_head(name) and name != film_heads.OUTPUT_LAYER and "bias" in layer:
+            if is_head(name) and name != OUTPUT_LAYER and "bias" in layer:
                 layer["bias"] = np.resize(biases, layer["bias"].shape)
 
-    def statistics(self, training_set: Iterable[Batch]) -> Variables:
+    def statistics(self, training_set: Iterable["Batch"]) -> Variables:
         """Returns the `batch_stats` entries, if any, that the network learns without gradients."""
-        learn = getattr(self.body(Layers()), "statistics", None)
+        learn = getattr(self.body(_layers()), "statistics", None)
         return learn(training_set) if learn else {}
 
     def shapes(self, size: int) -> Variables:
         """Returns every variable's shape, for films of `size` x `size`, without computing any."""
-        return jax.tree.map(np.shape, self.abstract_variables(size))
+
+        def trace() -> bytes:
+            return json.dumps(jax.tree.map(np.shape, self.abstract_variables(size))).encode()
+
+        shapes = json.loads(self.cached(("shapes", size), trace))
+        return jax.tree.map(tuple, shapes, is_leaf=lambda node: isinstance(node, list))
+
+    def cached(self, key: object, trace: Callable[[], bytes]) -> bytes:
+        """Returns `trace()`, which depends only on this network and `key`, from the user's cache.
+
+        A user's own network is always traced, since it may import other code that has changed.
+        """
+        if catalogue.source_file(self.name):
+            return trace()
+        return cached_bytes((jax.__version__, self, key), trace)
 
     def abstract_variables(self, size: int) -> Variables:
         """Returns a `jax.ShapeDtypeStruct` for every variable, for films of `size` x `size`."""
-        return jax.eval_shape(lambda: self._initialise(Layers(shapes_only=True), size))
+        return jax.eval_shape(lambda: self._initialise(_layers(shapes_only=True), size))
 
     def probabilities(self, logits: jax.Array) -> jax.Array:
         """Maps `logits` (..., H, W, outputs) to float32 probabilities (..., structures, H, W).
@@ -152,7 +171,7 @@ class Network:
         strongest_rival = (classes - 2 * is_itself).max(axis=-3)
         return (probabilities - strongest_rival) / 2
 
-    def _initialise(self, layers: Layers, size: int) -> Variables:
+    def _initialise(self, layers: "Layers", size: int) -> Variables:
         """Initialises the module on one blank film, and checks the shape of its logits."""
         key = jax.random.key(layers.seed or 0)
         logits, variables = self.module(layers).init_with_output(key, jnp.zeros((1, size, size, 1)))
@@ -160,6 +179,17 @@ class Network:
         if shape != (1, size, size, len(self.outputs)):
             raise ValueError(f"it gives the shape {shape} for one film, and not (1, H, W, outputs)")
         return dict(variables)
+
+
+def class_probabilities(head: Head, logits: jax.Array) -> jax.Array:
+    """Maps a head's `logits` (N, classes) through a sigmoid if it is multilabel, else a softmax."""
+    return jax.nn.sigmoid(logits) if head.multilabel else jax.nn.softmax(logits)
+
+
+def _layers(**options: Any) -> "Layers":
+    from jcxr.models.layers import Layers
+
+    return Layers(**options)
 
 
 def is_head(layer: str) -> bool:

@@ -17,7 +17,7 @@ from jcxr.models import pose
 from jcxr.models.encoder_decoder import EncoderDecoder
 from jcxr.models.encoders.base import Encoder, Pyramid
 from jcxr.models.layers import Layers
-from jcxr.models.network import Variables
+from jcxr.models.outputs import Variables
 from jcxr.ops.resampling import resize_antialiased
 
 _SIZES_AND_DILATIONS = ((1, 1), (3, 1), (3, 2), (3, 3))

@@ -2,14 +2,19 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from jcxr.runtime.parallel import cores
+
 _SMALL_STEP_PIXELS = 2**16
+_BATCH_PIXELS = 2**20  # Of a batch for prediction.
+_MAX_BATCH_SIZE = 8
+_EXACT = ("highest", "float32")  # JAX's matmul precisions that rule bfloat16 out.
 _CPU_INFO = Path("/proc/cpuinfo")
 _BFLOAT16_FLAGS = frozenset({"avx512_bf16", "amx_bf16"})
 _FIRST_BFLOAT16_GPU = 8.0  # The compute capability of NVIDIA's Ampere.
@@ -49,6 +54,47 @@ def compute_dtype(precision: str, device: jax.Device) -> Any:
     return jnp.float32 if device.platform == "cpu" else jnp.bfloat16
 
 
+class PredictionPlan(NamedTuple):
+    """Says how a device is to predict. It holds all that the traced program depends on.
+
+    Attributes:
+        kind: the device's model.
+        dtype: the name of that of the activations.
+        product_dtype, precision: the names of `product_dtype`, and of JAX's matmul precision.
+        batch_size: the films in each batch.
+        batches_at_once: how many batches it may be given at a time.
+    """
+
+    kind: str
+    dtype: str
+    product_dtype: str
+    precision: str | None
+    batch_size: int
+    batches_at_once: int
+
+
+def plan_prediction(device: jax.Device, size: int) -> PredictionPlan:
+    """Chooses the precision and the batches with which `device` predicts images of side `size`.
+
+    Each core of a CPU takes one film in float32. An accelerator takes batches, in bfloat16 if it
+    has that, and is sent one while it works on another.
+    """
+    products = jnp.dtype(product_dtype(jnp.float32, train=False)).name
+    precision = jax.default_matmul_precision.value
+    if device.platform == "cpu":
+        return PredictionPlan(device.device_kind, "float32", products, precision, 1, cores())
+    is_narrow = products == "bfloat16" or (device.platform == "tpu" and precision not in _EXACT)
+    batch_size = min(max(_BATCH_PIXELS // size**2, 1), _MAX_BATCH_SIZE)
+    dtype = "bfloat16" if is_narrow else "float32"
+    return PredictionPlan(device.device_kind, dtype, products, precision, batch_size, 2)
+
+
+def export(function: Callable[..., Any], device: jax.Device, *arguments: Any) -> Any:
+    """Traces `function` for `device`, as a `jax.export.Exported`."""
+    names = ["cpu"] if device.platform == "cpu" else None  # JAX knows its accelerator's name.
+    return jax.export.export(jax.jit(function), platforms=names)(*arguments)
+
+
 def product_dtype(dtype: Any, *, train: bool) -> Any:
     """Returns the dtype to which the operands of a transformer's matrix products are rounded.
 
@@ -60,7 +106,7 @@ def product_dtype(dtype: Any, *, train: bool) -> Any:
         train: whether it is for a training step. On an accelerator, that is in float32 only if the
             user asked for it.
     """
-    if dtype != jnp.float32 or jax.default_matmul_precision.value in ("highest", "float32"):
+    if dtype != jnp.float32 or jax.default_matmul_precision.value in _EXACT:
         return dtype
     if default_platform() == "cpu":
         is_faster = _cpu_has_bfloat16()

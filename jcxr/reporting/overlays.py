@@ -36,6 +36,7 @@ _FILL_OPACITY = 25
 _OUTLINE_OPACITY = 230
 
 _CLIP_PERCENT = 0.5  # Of a film's pixels, at each end of its grey scale.
+_SAMPLE_SHAPE = (64, 64)  # A film's grey range is judged from a few times this many pixels.
 _REPORT_SIDE = 448  # The longest side of a report's images, in pixels.
 
 
@@ -81,8 +82,7 @@ def draw_prediction(
     for heat_map in heat.values():
         _paint(image, _HEAT_OPACITY * _resize(heat_map, shape), HEAT)
     for name, colour in structure_colours(masks).items():
-        mask = geometry.coverage(_subsample(masks[name], shape), shape) > 127
-        _paint(image, _outline_opacity(mask, _scaled_length(2, image)), colour)
+        _draw_outline(image, _resize_mask(masks[name], shape), colour)
     scale = image.width / film_shape[1]
     if reference:
         _draw_widths(image, reference, scale, REFERENCE, offset=_scaled_length(8, image))
@@ -107,7 +107,8 @@ def draw_side_by_side(
         InputError: if `longest_side` is not a positive integer.
     """
     shape = _scaled_shape(images[0].shape, longest_side)
-    return _to_rgb(np.hstack([_resize(image, shape) for image in images]))
+    row = np.hstack([_resize(image, shape) for image in images])
+    return Image.fromarray(_to_bytes(row, *contrast.grey_range(row, _CLIP_PERCENT))).convert("RGB")
 
 
 def errors_uri(film: Film | None, predicted: np.ndarray, truth: np.ndarray) -> str:
@@ -169,14 +170,27 @@ def _scaled_length(pixels: int, image: Image.Image) -> int:
 
 
 def _background(film: Film | None, shape: tuple[int, ...]) -> Image.Image:
-    pixels = _resize(film.pixels, shape) if film else np.zeros(shape, np.float32)
-    return _to_rgb(contrast.dim_labels(pixels, _CLIP_PERCENT))
+    if not film:
+        return Image.new("RGB", (shape[1], shape[0]))
+    pixels = _subsample(film.pixels, shape)
+    sample = contrast.dim_labels(_subsample(pixels, _SAMPLE_SHAPE), _CLIP_PERCENT)
+    greys = _to_bytes(pixels, *contrast.grey_range(sample, _CLIP_PERCENT))
+    return Image.fromarray(geometry.resize(greys, shape)).convert("RGB")
 
 
-def _to_rgb(pixels: np.ndarray) -> Image.Image:
-    """Stretches grey `pixels` over the whole range, and returns them as an RGB image."""
-    grey = contrast.stretch(pixels, _CLIP_PERCENT)
-    return Image.fromarray(np.rint(255 * grey).astype(np.uint8)).convert("RGB")
+def _to_bytes(pixels: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Maps grey levels from `low` to `high` onto uint8, and clips the others."""
+    scaled = np.subtract(pixels, low, dtype=np.float32)
+    scaled *= 255 / (float(high - low) or np.inf)
+    return np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
+
+
+def _resize_mask(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Resizes a boolean mask: smoothly to enlarge it, and otherwise to its nearest pixels."""
+    if max(shape) > max(mask.shape):
+        return geometry.coverage(mask, shape) > 127
+    picture = Image.fromarray(np.asarray(mask, bool).view(np.uint8))
+    return np.asarray(picture.resize((shape[1], shape[0]), Image.Resampling.NEAREST)).view(bool)
 
 
 def _resize(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -189,20 +203,29 @@ def _subsample(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return pixels[step // 2 :: step, step // 2 :: step]
 
 
-def _outline_opacity(mask: np.ndarray, line_width: int) -> np.ndarray:
-    """Returns uint8 opacities: strong within `line_width` of the mask's edge, and faint inside."""
-    box = bounding_box(mask)
-    inside = mask[box]
-    for _ in range(line_width):
+def _draw_outline(image: Image.Image, mask: np.ndarray, colour: str) -> None:
+    """Paints a boolean `mask` of the image's size: strongly along its edge, and faintly inside."""
+    rows, columns = bounding_box(mask)
+    inside = whole = mask[rows, columns]
+    if not whole.size:
+        return
+    for _ in range(_scaled_length(2, image)):
         inside = interior(inside)
-    opacity = mask * np.uint8(_OUTLINE_OPACITY)
-    opacity[box][inside] = _FILL_OPACITY
-    return opacity
+    opacity = whole * np.uint8(_OUTLINE_OPACITY) - inside * np.uint8(
+        _OUTLINE_OPACITY - _FILL_OPACITY
+    )
+    _paint(image, opacity, colour, (int(columns.start), int(rows.start)))
 
 
-def _paint(image: Image.Image, opacity: np.ndarray, colour: str) -> None:
-    """Blends `colour` into `image` in place, by each pixel's `opacity` from 0 to 255."""
-    image.paste(colour, mask=Image.fromarray(opacity.astype(np.uint8)))
+def _paint(
+    image: Image.Image, opacity: np.ndarray, colour: str, corner: tuple[int, int] = (0, 0)
+) -> None:
+    """Blends `colour` into `image` in place, by each pixel's `opacity` from 0 to 255.
+
+    Args:
+        corner: (x, y) on the image, of the first pixel of `opacity`.
+    """
+    image.paste(colour, corner, Image.fromarray(opacity.astype(np.uint8)))
 
 
 def _draw_widths(

@@ -10,6 +10,7 @@ import jinja2
 
 from jcxr.io.views import is_pa_or_unstated
 from jcxr.reporting import overlays, text
+from jcxr.runtime.user_cache import cache_folder
 
 if TYPE_CHECKING:  # It imports the scoring code, which predictions do not need.
     from jcxr.reporting.gallery import Gallery
@@ -198,7 +199,9 @@ def _count_ctr_bands(rows: Rows) -> dict[str, int]:
 
 def render(template: str, **values: Any) -> str:
     """Fills a file of `templates/` with `values`, which are escaped for HTML."""
+    cache = cache_folder("templates")
     environment = jinja2.Environment(
+        bytecode_cache=jinja2.FileSystemBytecodeCache(str(cache)) if cache else None,
         loader=jinja2.PackageLoader("jcxr.reporting"),
         autoescape=True,
         trim_blocks=True,

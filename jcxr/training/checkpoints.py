@@ -20,7 +20,7 @@ import orbax.checkpoint as ocp
 
 from jcxr.errors import InputError, JcxrError
 from jcxr.io.formats import require_known
-from jcxr.models.network import Variables
+from jcxr.models.outputs import Variables
 from jcxr.runtime import cluster
 from jcxr.training.checkpoint_migrations import FORMAT, upgrade_format_1
 from jcxr.training.step import TrainState

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 
 from jcxr.data.batch import Batch
 from jcxr.data.film_labels import Head
-from jcxr.models.film_heads import Outputs, class_probabilities
+from jcxr.models.network import class_probabilities
+from jcxr.models.outputs import Outputs
 from jcxr.training import losses
 from jcxr.training.task import Task
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from jcxr.data.pipeline import prefetch
 from jcxr.errors import Interrupted, JcxrError
-from jcxr.models.network import Variables
+from jcxr.models.outputs import Variables
 from jcxr.runtime import cluster
 from jcxr.runtime.progress import Workload, track
 from jcxr.training.checkpoints import Checkpoints, Progress

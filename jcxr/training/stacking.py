@@ -11,7 +11,7 @@ from jax import lax
 
 from jcxr.evaluation.overlap import soft_dice
 from jcxr.methods import stacking
-from jcxr.models.network import Variables
+from jcxr.models.outputs import Variables
 from jcxr.training.losses import cross_entropy
 
 _STEPS = 1500

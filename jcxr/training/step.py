@@ -10,7 +10,8 @@ from jax import lax
 
 from jcxr.data.batch import Batch
 from jcxr.models.layers import Layers
-from jcxr.models.network import Network, Variables
+from jcxr.models.network import Network
+from jcxr.models.outputs import Variables
 from jcxr.ops import collectives
 from jcxr.training.data_parallel import AXIS, example_weights
 from jcxr.training.task import Task

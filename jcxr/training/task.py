@@ -10,7 +10,8 @@ import jax.numpy as jnp
 
 from jcxr.data.batch import Batch
 from jcxr.evaluation import ctr, overlap
-from jcxr.models.network import IMAGE, Network
+from jcxr.models.network import Network
+from jcxr.models.outputs import IMAGE
 from jcxr.ops.layout import channels_first
 from jcxr.training import losses
 from jcxr.training.lesion_losses import dice, focal_tversky, iou, pooled

@@ -11,7 +11,8 @@ import optax
 
 from jcxr.data.batch import Batch
 from jcxr.models.layers import Layers
-from jcxr.models.network import Network, Variables
+from jcxr.models.network import Network
+from jcxr.models.outputs import Variables
 from jcxr.ops.platforms import compiler_options, compute_dtype, without_x64
 from jcxr.runtime.allocator import return_freed_memory
 from jcxr.runtime.parallel import in_background

@@ -9,7 +9,8 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jcxr.errors import InputError
 from jcxr.model_files.contents import TrainedNetwork
 from jcxr.models import film_heads
-from jcxr.models.network import Network, Variables, is_head
+from jcxr.models.network import Network, is_head
+from jcxr.models.outputs import Variables
 from jcxr.ops.platforms import without_x64
 
 

@@ -57,9 +57,8 @@ def test_a_union_is_derived_only_where_none_is_given():
 @pytest.mark.parametrize("shape", [(5, 9), (32, 32), (101, 257)])
 def test_resizing_part_of_a_plane_gives_the_mask_of_the_whole(shape):
     plane = picture(3) / np.float32(255) - 0.7
-    canvas = np.zeros(shape, bool)
-    geometry.resize_and_threshold(plane, out=canvas)
-    np.testing.assert_array_equal(canvas, geometry.resize(plane, shape) > 0)
+    mask = geometry.positive_runs(plane, shape).draw(shape)
+    np.testing.assert_array_equal(mask, geometry.resize(plane, shape) > 0)
 
 
 def test_averaging_a_large_film_in_blocks_moves_nothing():

@@ -46,8 +46,7 @@ def test_resizing_the_height_first_gives_the_same_picture():
     plane = picture(0, (64, 64)) / np.float32(255) - np.float32(0.7)
     expected = np.asarray(Image.fromarray(plane).resize((3000, 12), Image.Resampling.BILINEAR))
     np.testing.assert_allclose(geometry.resize(plane, (12, 3000)), expected, atol=0.01)
-    mask = np.zeros((12, 3000), bool)
-    geometry.resize_and_threshold(plane, out=mask)
+    mask = geometry.positive_runs(plane, (12, 3000)).draw((12, 3000))
     clear = np.abs(expected) > 1e-5
     assert mask.any()
     np.testing.assert_array_equal(mask[clear], expected[clear] > 0)

@@ -15,7 +15,7 @@ from jcxr import InputError
 from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
-from jcxr.inference.network_segmenter import compile_forward
+from jcxr.inference.forward import compile_forward
 from jcxr.inference.options import PredictOptions
 from jcxr.model_files.contents import TrainedNetwork
 from jcxr.model_files.onnx.export import to_onnx

@@ -8,7 +8,8 @@ import pytest
 
 from jcxr.imaging.structures import Structures
 from jcxr.models.layers import Conv, Layers
-from jcxr.models.network import IMAGE, Network
+from jcxr.models.network import Network
+from jcxr.models.outputs import IMAGE
 
 OPTIONS = {
     "compact": {"width": 2, "levels": 2, "blocks": 1},

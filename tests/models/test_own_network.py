@@ -13,7 +13,7 @@ import jcxr
 from jcxr.data.case import SplitRule
 from jcxr.imaging.preprocessing import Preprocessing
 from jcxr.imaging.structures import Structures
-from jcxr.inference.network_segmenter import forward
+from jcxr.inference.forward import forward
 from jcxr.inference.options import PredictOptions
 from jcxr.model_files.contents import TrainedNetwork
 from jcxr.model_files.onnx.export import to_onnx

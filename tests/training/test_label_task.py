@@ -13,8 +13,8 @@ from jcxr.data.batch import Batch
 from jcxr.data.film_labels import Head
 from jcxr.imaging.structures import Structures
 from jcxr.models.encoders import pretrained
-from jcxr.models.film_heads import Outputs
 from jcxr.models.network import Network
+from jcxr.models.outputs import Outputs
 from jcxr.training.label_task import LabelTask
 from jcxr.training.transfer import require_same_architecture, transfer
 

@@ -8,7 +8,8 @@ import pytest
 
 from jcxr.data.batch import Batch
 from jcxr.imaging.structures import Structures
-from jcxr.models.network import IMAGE, Network
+from jcxr.models.network import Network
+from jcxr.models.outputs import IMAGE
 from jcxr.training import losses
 from jcxr.training.task import make_task
 

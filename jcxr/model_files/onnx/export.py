@@ -13,7 +13,7 @@ from onnx import ModelProto, TensorProto, helper
 from jcxr.data.phantoms.radiograph import make_phantom
 from jcxr.errors import InputError
 from jcxr.imaging.geometry import resize
-from jcxr.inference.network_segmenter import forward
+from jcxr.inference.forward import forward
 from jcxr.methods import stacking
 from jcxr.model_files.contents import (
     Ensemble,
@@ -25,7 +25,7 @@ from jcxr.model_files.contents import (
 from jcxr.model_files.onnx.graph import BATCH, Graph
 from jcxr.model_files.onnx.instructions import INPUT, OUTPUT, instructions, label_output
 from jcxr.model_files.onnx.operators import OPSET, translate
-from jcxr.models.network import Variables
+from jcxr.models.outputs import Variables
 
 _MAX_BYTES = 2**31  # Protocol Buffers' limit.
 _INSTEAD = "Export it as .safetensors."

@@ -8,7 +8,7 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jcxr.errors import InputError
-from jcxr.models.network import Variables
+from jcxr.models.outputs import Variables
 
 IMAGENET = "imagenet"
 NONE = "none"

@@ -10,7 +10,8 @@ from jcxr.models.encoders import dinov2_weights, imagenet
 from jcxr.models.encoders.dinov2 import DINOV2, TRANSFORMER
 from jcxr.models.encoders.vit import Backbone
 from jcxr.models.layers import Layers
-from jcxr.models.network import Network, Variables
+from jcxr.models.network import Network
+from jcxr.models.outputs import Variables
 
 # The option in which a network keeps its transformer's architecture.
 BACKBONE = "backbone"

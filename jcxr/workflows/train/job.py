@@ -25,7 +25,8 @@ from jcxr.model_files.locations import NAME_IN_RUN, UNTRAINED_IN_RUN, Location
 from jcxr.model_files.model import Model
 from jcxr.model_files.reading import read_network
 from jcxr.model_files.writing import to_bytes
-from jcxr.models.network import Network, Variables
+from jcxr.models.network import Network
+from jcxr.models.outputs import Variables
 from jcxr.reporting.gallery import Gallery
 from jcxr.reporting.report import TrainingRecord
 from jcxr.runtime import cluster

@@ -26,7 +26,8 @@ from jcxr.imaging.structures import Structures
 from jcxr.model_files.contents import TrainedNetwork
 from jcxr.models import catalogue
 from jcxr.models.encoders import pretrained
-from jcxr.models.network import Network, Variables
+from jcxr.models.network import Network
+from jcxr.models.outputs import Variables
 from jcxr.ops.platforms import without_x64
 from jcxr.runtime import cluster
 from jcxr.training import task, transfer

@@ -12,7 +12,7 @@ from jcxr.model_files.contents import StoredModel, TrainedNetwork
 from jcxr.model_files.locations import NAME_IN_RUN
 from jcxr.model_files.reading import read_network
 from jcxr.model_files.writing import to_bytes
-from jcxr.models.network import Variables
+from jcxr.models.outputs import Variables
 from jcxr.runtime import cluster
 from jcxr.training import loop
 from jcxr.workflows.train.dataset import Dataset

@@ -30,7 +30,8 @@ from jcxr.model_files.locations import DEFAULT, Location
 from jcxr.model_files.reading import file_digest, read_network, read_segmenter
 from jcxr.models import catalogue
 from jcxr.models.encoders.pretrained import BACKBONE, find_weights, with_backbone
-from jcxr.models.network import IMAGE, Network
+from jcxr.models.network import Network
+from jcxr.models.outputs import IMAGE
 from jcxr.training import data_parallel, transfer
 from jcxr.workflows.train.auxiliary_models import read_bone_model, read_lung_model
 from jcxr.workflows.train.dataset import choose_structures, require_targets
