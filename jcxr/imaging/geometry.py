@@ -40,11 +40,14 @@ def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def _average_rows(image: np.ndarray, block_height: int) -> np.ndarray:
     """Averages each block of rows into one row. The last block may be shorter."""
     height, width = image.shape
-    divisible = height - height % block_height
-    blocks = [image[:divisible].reshape(-1, block_height, width).mean(1)]
+    blocks = height // block_height
+    divisible = blocks * block_height
+    means = np.empty((math.ceil(height / block_height), width), np.float32)
+    image[:divisible].reshape(blocks, block_height, width).sum(1, out=means[:blocks])
+    means *= 1 / block_height
     if divisible < height:
-        blocks.append(image[divisible:].mean(0, keepdims=True))
-    return np.concatenate(blocks)
+        means[-1] = image[divisible:].mean(0)
+    return means
 
 
 def reframe(planes: np.ndarray, source: Box, target: Box, size: int) -> np.ndarray:

@@ -71,7 +71,7 @@ def read_labels(path: str) -> np.ndarray:
 
 def encode_mask(mask: np.ndarray) -> bytes:
     """Encodes a boolean (H, W) mask as a PNG of 0 and 255."""
-    greys = np.multiply(mask, 255, dtype=np.uint8, order="C")
+    greys = np.negative(np.asarray(mask, bool).view(np.uint8), order="C")  # In bytes, -1 is 255.
     return _encode_png(greys, imagecodecs.PNG.FILTER.NONE)
 
 

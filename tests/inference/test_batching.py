@@ -47,9 +47,7 @@ def test_films_that_wait_for_a_busy_device_share_its_next_batch(fails):
         ("tpu", "", 2048, ("bfloat16", 1)),
     ],
 )
-def test_each_device_gets_its_precision_and_batch(
-    platform, capability, size, expected, monkeypatch
-):
+def test_each_device_has_a_precision_and_batch(platform, capability, size, expected, monkeypatch):
     device = SimpleNamespace(platform=platform, device_kind="a", compute_capability=capability)
     monkeypatch.setattr(platforms, "default_platform", lambda: platform)
     monkeypatch.setattr(platforms, "prediction_devices", lambda: [device])

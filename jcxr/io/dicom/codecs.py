@@ -4,6 +4,7 @@ It uses imagecodecs, which decodes every kind that films come in, is not under t
 damaged stream and lets other threads run meanwhile.
 """
 
+import functools
 import struct
 
 import imagecodecs
@@ -56,7 +57,10 @@ def stored_values(path: str, header: pydicom.Dataset) -> np.ndarray:
             signed = bool(header.get("PixelRepresentation"))
             values = _drop_unused_bits(values, bits=bits, end_bit=end_bit, signed=signed)
         else:
-            values = pydicom.pixels.pixel_array(header, bits_stored=end_bit)
+            decode = functools.partial(pydicom.pixels.pixel_array, header, bits_stored=end_bit)
+            values = decode(view_only=True, correct_unused_bits=False)
+            if not _fits(values, end_bit):
+                values = decode()
             if end_bit > bits:
                 values = values >> (end_bit - bits)
     except Exception:  # Each decoder has kinds of its own.
@@ -96,15 +100,22 @@ def _drop_unused_bits(values: np.ndarray, *, bits: int, end_bit: int, signed: bo
     depth. Dropping those would wrap white round to black, which makes the picture rougher.
     """
     has_sign = values.dtype.kind == "i"
-    lowest = -(2 ** (bits - 1)) if has_sign else 0
-    fills_dtype = bits >= 8 * values.itemsize
-    fits = fills_dtype or (lowest <= values.min() and values.max() < lowest + 2**bits)
+    fits = _fits(values, bits)
     if signed and not has_sign:  # Only JPEG 2000 knows a sign.
         return _bit_field(values, bits=bits, end_bit=bits if fits else end_bit, signed=True)
     if fits:
         return values
     masked = _bit_field(values, bits=bits, end_bit=end_bit, signed=signed)
     return masked if _total_variation(masked) <= _total_variation(values) else values
+
+
+def _fits(values: np.ndarray, bits: int) -> bool:
+    """Says whether every value lies within the range of `bits` bits, with its dtype's sign."""
+    if bits >= 8 * values.itemsize:
+        return True
+    if values.dtype.kind != "i":
+        return values.max() < 2**bits
+    return -(2 ** (bits - 1)) <= values.min() and values.max() < 2 ** (bits - 1)
 
 
 def _bit_field(values: np.ndarray, *, bits: int, end_bit: int, signed: bool) -> np.ndarray:

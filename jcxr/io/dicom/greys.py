@@ -18,6 +18,7 @@ from jcxr.io.dicom.elements import numbers_of
 _MAX_CLIPPED_FRACTION = 0.005  # Of the pixels, by a window that is used.
 _NARROW_WINDOW = 0.4  # A film needs a window that keeps less than this fraction of its range.
 _SATURATED = 0.498  # Beyond this, a windowed value from -0.5 to 0.5 counts as clipped.
+_STRIP_PIXELS = 2**15  # NumPy widens indices to 64 bits, and this many stay in the cache.
 _SAMPLE_ROWS = 128  # About this many rows are enough to judge a window by.
 
 
@@ -50,7 +51,12 @@ def display_greys(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
             middle=np.bincount(central_region(sample).ravel(), minlength=len(levels))[is_used],
         )
         table[is_used] = stretch(_apply_pipeline(levels[is_used].astype(float), counts, header))
-    return table[indices]
+    greys = np.empty(indices.shape, np.float32)
+    strip_rows = max(_STRIP_PIXELS // indices.shape[1], 1)
+    for top in range(0, len(indices), strip_rows):
+        strip = slice(top, top + strip_rows)
+        table.take(indices[strip], out=greys[strip], mode="clip")
+    return greys
 
 
 def _levels_and_indices(stored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
