@@ -9,15 +9,17 @@ import math
 import re
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import nibabel
 import numpy as np
 import pytest
 
 import jcxr
-from benchmarks import faults, feed, forms, gpu, lesions, semi, training, trust
+from benchmarks import faults, feed, forms, gpu, lesions, semi, settings, training, trust
 from benchmarks.everything import __main__ as everything
 from benchmarks.everything import calls
 from benchmarks.parts import __main__ as parts
@@ -28,11 +30,15 @@ from benchmarks.predict import pipeline
 from benchmarks.race import __main__ as race
 from benchmarks.step import __main__ as step
 from benchmarks.step import jax_side as step_side
+from benchmarks.step import variants
 from benchmarks.unsupervised import speed, table
 from jcxr.cli import arguments
 from jcxr.config.files import load_spec
 from jcxr.io.masks import read_mask
+from jcxr.models.layers import Layers
 from jcxr.models.network import Network
+from jcxr.models.xraynet import EncoderBlock
+from jcxr.ops.pooling import max_pool
 from tests.support import save_masks
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
@@ -41,7 +47,7 @@ ROOT = Path(__file__).parents[1]
 # The files that a peer's Python runs or imports.
 PEER_FILES = [
     *("parts/subjects.py", "parts/torch_side.py", "predict/pipeline.py", "race/nnunet_peer.py"),
-    *("race/torch_peer.py", "step/torch_side.py", "step/worker.py"),
+    *("race/torch_peer.py", "step/torch_side.py", "torch_setting.py"),
 ]
 TOY_NETWORK = {"width": 2, "levels": 1, "blocks": 1}
 TOY_CONFIG = """
@@ -68,7 +74,7 @@ for _ in sys.stdin:
 STAND_IN_PEER = """
 import json, pathlib, shutil, sys
 
-course, out = map(pathlib.Path, sys.argv[3:5])
+course, out = map(pathlib.Path, sys.argv[4:6])
 for film in json.loads(course.read_text())["scored"]:
     for name, mask in film["masks"].items():
         path = out / "masks" / name / (film["id"] + ".png")
@@ -234,7 +240,8 @@ def test_forms(printed, data):
 @pytest.mark.parametrize("small", [False, True])
 def test_the_command_lines_of_gpu_parse(small):
     args = argparse.Namespace(data=["a", "b"], structures="lungs", torch_python="p", small=small)
-    words = {words[1]: words[2:] for _, _, words in gpu.parts(args, "scratch")}
+    words = {words[1]: words[2:] for _, words in gpu.parts(args, "scratch").values()}
+    assert variants.parse(words["benchmarks.step.variants"]).platform == ("cpu" if small else "gpu")
     assert step.parse(words["benchmarks.step"]).gpu is not small
     assert race.parse(words["benchmarks.race"]).train_flags == []
     run = arguments.parse(["train", *words["benchmarks.training"]])
@@ -243,15 +250,39 @@ def test_the_command_lines_of_gpu_parse(small):
         functools.reduce(getattr, key.split("."), config)
 
 
-def test_gpu(monkeypatch, capsys):
+def test_gpu(monkeypatch, capsys, tmp_path):
     """Its parts have tests of their own, so here they are one line of Python each."""
-    toys = [("A", 60, "1 / 0"), ("B", 0.1, "import time; time.sleep(60)"), ("C", 60, "pass")]
-    monkeypatch.setattr(gpu, "parts", lambda *_: [(a, b, ["-c", code]) for a, b, code in toys])
+    toys = [
+        ("A", 60, "print(0); 1 / 0"),
+        ("B", 0.1, "import time; time.sleep(60)"),
+        ("C", 60, "print(1)"),
+    ]
+    monkeypatch.setattr(gpu, "parts", lambda *_: {a: (b, ["-c", code]) for a, b, code in toys})
     with pytest.raises(SystemExit) as stop:
-        gpu.main(["--data=unused", "--small"])
+        gpu.main(["--data=unused", "--small", f"--out={tmp_path}"])
     assert stop.value.code
     outcomes = re.findall(r"^\((.+), \d+ s\)", capsys.readouterr().out, re.MULTILINE)
     assert outcomes == ["failed", "out of time", "done"]
+    assert [(tmp_path / f"{name}.txt").read_text() for name in "ABC"] == ["0\n", "", "1\n"]
+
+
+def test_a_peer_is_given_its_fastest_setting():
+    limits = []
+
+    def run(setting, limit):
+        limits.append(limit)
+        if setting == "broken":
+            raise subprocess.CalledProcessError(1, setting)
+        if limit and int(setting) > limit:
+            raise subprocess.TimeoutExpired(setting, limit)
+        return int(setting)
+
+    assert settings.fastest_process(["5", "broken", "3", "4"], run) == "3"
+    assert limits == [None, 5, 5, 3]
+    assert (
+        settings.variables("bfloat16-kept")
+        == {"PEER_SETTING": "bfloat16-kept"} | settings.KEEP_MEMORY
+    )
 
 
 def test_lesions(printed):
@@ -264,10 +295,10 @@ def test_lesions(printed):
 
 def test_parts(printed, tmp_path):
     peer = stand_in(tmp_path, STAND_IN_SIDE.replace("PARAMETERS", str(7 * 7 * 64)))
-    sizes = "--batch=1", "--rounds=1", "--turn=0.001"
+    sizes = "--batch=1", "--rounds=1", "--turn=0.001", "--settings=float32"
     (line,) = printed(parts, f"--torch-python={peer}", *sizes, "--only=7x7")
     assert line.startswith("convolution") and figure("with #", line) == 1
-    assert figure("films *# ms", line) > 0 and figure("PyTorch *# ms", line) == 10_000
+    assert figure("films *# ms", line) > 0 and figure("is # times", line) > 1
 
 
 def test_the_networks_of_parts(monkeypatch, capsys):
@@ -286,25 +317,25 @@ def test_the_networks_of_parts(monkeypatch, capsys):
 
 def test_predict(printed, phantoms):
     lines = printed(predict, phantoms / "images", "--kinds=png", "--count=1", "--rounds=1")
-    assert [line[10:26].strip() for line in lines] == ["jcxr", "jcxr, first ever"]
+    assert [line[10:54].strip() for line in lines] == ["jcxr", "jcxr, first ever"]
     for line in lines:
         assert line.split()[:2] == ["1", "png"]
         assert all(figure(f"# {unit}", line) > 0 for unit in ("s", "films/s", "GB"))
 
 
-def test_the_limit_of_predict_writes_four_masks_a_film(phantoms, tmp_path):
+def test_the_limit_of_predict_writes_eight_masks_a_film(phantoms, tmp_path):
     sources = sorted((phantoms / "images").iterdir())[:1]
     films = predict.make_films(sources, tmp_path / "films", "dcm", count=2)
     pipeline.main("bare", str(films), str(tmp_path / "out"))
     masks = list((tmp_path / "out").glob("*/*.png"))
-    assert len(masks) == 8 and read_mask(str(masks[0])).shape == (3000, 3000)
+    assert len(masks) == 16 and read_mask(str(masks[0])).shape == (3000, 3000)
 
 
 def test_race(printed, phantoms, toy_config, tmp_path, monkeypatch):
     monkeypatch.setattr(race.standings, "OURS", ("quick", 20))
     words = [f"--data={phantoms}", "--structures=left_lung,right_lung", f"--out={tmp_path}"]
     words += [f"--peer-python={stand_in(tmp_path, STAND_IN_PEER)}", f"--config={toy_config}"]
-    words += ["--entries=quick:20:1,monai:1600", "--seeds=2"]
+    words += ["--entries=quick:20:1,monai:1600", "--seeds=2", "--settings", "float32", "bfloat16"]
     lines = printed(race, *words)
     header, peer, ours = map(cells, lines[:3])
     assert header[:4] == ["entry", "seeds", "seconds", "phantoms lungs"]
@@ -318,14 +349,15 @@ def test_step(printed, tmp_path, monkeypatch):
     """Both sides are stand-ins here, and the next test runs jcxr's."""
     side = stand_in(tmp_path, STAND_IN_SIDE.replace("PARAMETERS", "1"))
     monkeypatch.setattr(sys, "executable", str(side))
-    product, *lines = printed(step, "--shapes=1x32", "--rounds=2")
-    assert product.startswith("Matrix product")
-    assert [line[9:30].strip() for line in lines] == ["jcxr", "PyTorch", "PyTorch, memory kept"]
-    for line in lines:
-        assert (figure("# s", line), figure("#% of", line), figure("# times", line)) == (10, 100, 1)
+    words = "--shapes=1x32", "--rounds=2", "--settings", "float32", "bfloat16-kept"
+    product, *lines, verdict = printed(step, *words)
+    assert product.startswith("Matrix product") and figure("is # times", verdict) == 1
+    names = ["jcxr", "PyTorch, float32", "PyTorch, bfloat16-kept"]
+    assert [(line[9:44].strip(), figure("# s", line)) for line in lines] == [(x, 10) for x in names]
 
 
-def test_jcxrs_side_of_step(printed, monkeypatch):
+@pytest.fixture
+def toy_xraynet(monkeypatch):
     """X-RayNet would take long to compile, so it is only traced and a toy takes the steps."""
 
     def toy(name, options, structures, activation):
@@ -333,13 +365,42 @@ def test_jcxrs_side_of_step(printed, monkeypatch):
         return Network("compact", TOY_NETWORK, structures, activation)
 
     monkeypatch.setattr(step_side, "Network", toy)
+
+
+def test_jcxrs_side_of_step(toy_xraynet, monkeypatch, capsys):
     side = step.contenders(step.parse([]))["jcxr"]
-    assert side.command[1:] == ["-m", step_side.__name__]
-    for flags in (["--product"], ["--width=2", "--batch=1", "--size=32"]):
-        monkeypatch.setattr(sys, "stdin", io.StringIO("1\n"))
-        (reply,) = map(json.loads, printed(step_side, *flags))
-        assert all(0 < reply[key] < math.inf for key in ("seconds", "peak_gb", "flops"))
-    assert reply["parameters"] > 0
+    assert side.command[1:] == ["-m", step_side.__name__, "cpu"]
+    monkeypatch.setattr(sys, "stdin", io.StringIO('[1, "product", 8]\n[2, "step", 2, 1, 32]\n'))
+    step_side.main("cpu")
+    product, reply = map(json.loads, capsys.readouterr().out.splitlines())
+    assert product["seconds"] > 0
+    assert all(0 < reply[key] < math.inf for key in ("seconds", "peak_gb", "flops", "parameters"))
+
+
+@pytest.mark.filterwarnings("ignore:builtin type")
+def test_the_variants_of_step(printed, toy_xraynet):
+    sizes = "--width=2", "--batch=1", "--size=32", "--steps=1"
+    shipped, total, *_, last = printed(variants, "cpu", *sizes, "--only=on the device")
+    assert figure("# ms", shipped) > 0 and figure("# operations", total) > 0
+    assert last.startswith("batch on the device") and figure(r"off by \+?#", last) == 0
+
+
+@pytest.mark.parametrize("name", [name for name, x in variants.VARIANTS.items() if x.patches])
+def test_a_variant_computes_what_the_step_does(name, monkeypatch):
+    """It is checked on one block of X-RayNet, with its pooling and its gradient."""
+    block = EncoderBlock(4, Layers(train=True))
+    films = np.random.default_rng(0).random((2, 7, 6, 1), np.float32)
+    variables = block.init(jax.random.key(0), films.repeat(3, -1))
+
+    def loss(films):
+        (features, _), _ = block.apply(variables, films.repeat(3, -1), mutable=True)
+        return (max_pool(features)[0] ** 3).mean()
+
+    expected = jax.jit(jax.value_and_grad(loss))(films)
+    for patch in variants.VARIANTS[name].patches:
+        monkeypatch.setattr(*patch)
+    for found, true in zip(jax.jit(jax.value_and_grad(loss))(films), expected, strict=True):
+        np.testing.assert_allclose(found, true, atol=1e-4)
 
 
 def test_training(printed, toy_config):

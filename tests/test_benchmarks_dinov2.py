@@ -19,9 +19,9 @@ ROOT = Path(__file__).parents[1]
 TOY = {"features": 8, "depth": 1, "heads": 1, "hidden": 8, "grid": 2}
 # It takes the place of either side, and claims a time that depends on its setting.
 STAND_IN = """
-import json, sys, time
+import json, os, sys, time
 
-setting = " ".join(sys.argv[4:])
+setting = os.environ.get("PEER_SETTING", "").replace("-", " ")
 if "graphed" in setting:
     sys.exit(1)
 if setting == "bfloat16 compiled":
@@ -53,7 +53,7 @@ def test_on_a_gpu_it_goes_on_without_those_that_fail_or_are_late(stand_in, capsy
         benchmark.main(["--gpu", "--only=step", "--compile-seconds=3"])
     printed = capsys.readouterr().out
     assert printed.count("out of time") == printed.count("failed") == 1
-    assert "2.00 times as fast (2.00 to 2.00) as PyTorch, float32." in printed
+    assert "15.00 times as fast (15.00 to 15.00) as PyTorch, bfloat16." in printed
 
 
 def test_jcxrs_side(monkeypatch, capsys):
@@ -77,4 +77,4 @@ def test_pytorchs_side_needs_no_jcxr():
     source = ast.parse((ROOT / "benchmarks/dinov2/torch_side.py").read_text())
     modules = {node.module for node in ast.walk(source) if isinstance(node, ast.ImportFrom)}
     ours = {module for module in modules if module.startswith(("jcxr", "benchmarks"))}
-    assert ours == {"benchmarks.parts.subjects"}
+    assert ours == {"benchmarks.parts.subjects", "benchmarks.torch_setting"}

@@ -1,10 +1,10 @@
 """Runs PyTorch's side: transformers' DINOv2 with SDPA, under the same adapter and U-Net.
 
-Its arguments are the device, and the words of a setting: float32 or bfloat16, and perhaps compiled
-and graphed. As on jcxr's side, films come from the host, and predictions go back to it.
+Its argument is the device. As on jcxr's side, films come from the host, and predictions go back.
 """
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Collection
 
@@ -14,6 +14,7 @@ from torch.nn import functional
 from transformers import Dinov2Config, Dinov2Model
 
 from benchmarks.parts.subjects import Subject, serve
+from benchmarks.torch_setting import WORDS
 
 WIDTH = 16
 FEATURES = 384
@@ -125,7 +126,7 @@ def repeating(once: Callable[[], object], network: Network) -> Subject:
         if network.mean.is_cuda:
             torch.cuda.synchronize()
 
-    return repeat, sum(x.numel() for x in network.parameters())
+    return repeat, {"parameters": sum(x.numel() for x in network.parameters())}
 
 
 def step(device: str, setting: Collection[str], _: str, batch_size: int, size: int) -> Subject:
@@ -182,13 +183,14 @@ def prediction(
     return repeating(once, network)
 
 
-def main(device: str, *setting: str) -> None:
+def main(device: str) -> None:
     """Answers the benchmark's requests until standard input ends."""
     if device == "cuda":
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "3"  # Many compile at once.
         torch.backends.cudnn.benchmark = True
         torch.set_float32_matmul_precision("high")
     builders = {"step": step, "prediction": prediction}
-    serve({kind: functools.partial(each, device, setting) for kind, each in builders.items()})
+    serve({kind: functools.partial(each, device, WORDS) for kind, each in builders.items()})
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def repeating(once: Callable[[], object], variables: Mapping[str, Any]) -> Subje
             jax.block_until_ready(before)
         jax.block_until_ready(latest)
 
-    return repeat, sum(x.size for x in jax.tree.leaves(variables["params"]))
+    return repeat, {"parameters": sum(x.size for x in jax.tree.leaves(variables["params"]))}
 
 
 def convolution(name: str, batch_size: int) -> Subject:

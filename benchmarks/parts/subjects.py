@@ -1,6 +1,7 @@
 """Lists what is timed, and answers requests for either side, with only the standard library."""
 
 import json
+import resource
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -24,14 +25,22 @@ CONVOLUTIONS = {
 NETWORKS = [f"resnet18 {decoder}" for decoder in ("unet", "linknet", "deeplab", "fcn")]
 NETWORKS += [f"{encoder} unet" for encoder in ("resnet50", "densenet121", "plain")]
 
-# A function that repeats a subject so many times, and the subject's number of parameters.
-Subject = tuple[Callable[[int], None], int]
+# A function that repeats a subject so many times, and facts such as its number of `parameters`.
+Subject = tuple[Callable[[int], None], dict[str, object]]
 
 
-def serve(builders: Mapping[str, Callable[..., Subject]]) -> None:
+def resident_bytes() -> int:
+    """Returns this process's peak resident memory."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def serve(
+    builders: Mapping[str, Callable[..., Subject]], peak_bytes: Callable[[], int] = resident_bytes
+) -> None:
     """Repeats a subject for each line of standard input, and prints the seconds for one time.
 
-    A line is a JSON list: the count, a key of `builders`, and that builder's arguments.
+    A line is a JSON list: the count, a key of `builders`, and that builder's arguments. Each reply
+    is a line of JSON, which also holds the peak memory and the subject's facts.
     """
     built: dict[tuple[object, ...], Subject] = {}
     for line in sys.stdin:
@@ -43,4 +52,5 @@ def serve(builders: Mapping[str, Callable[..., Subject]]) -> None:
         start = time.perf_counter()
         built[key][0](count)
         seconds = (time.perf_counter() - start) / count
-        print(json.dumps({"seconds": seconds, "parameters": built[key][1]}), flush=True)
+        reply = {"seconds": seconds, "peak_gb": peak_bytes() / 1e9, **built[key][1]}
+        print(json.dumps(reply), flush=True)

@@ -1,4 +1,4 @@
-"""Runs PyTorch's side: the libraries' own networks, eager and channels last."""
+"""Runs PyTorch's side: the libraries' own networks, channels last."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,7 @@ from torch import nn
 from torchvision.models.segmentation.fcn import FCNHead
 
 from benchmarks.parts.subjects import CONVOLUTIONS, Subject, serve
+from benchmarks.torch_setting import autocast, compiled
 
 LAST = torch.channels_last
 GREY = {"encoder_weights": None, "in_channels": 1}
@@ -20,7 +21,7 @@ def repeating(once: Callable[[], object], module: nn.Module) -> Subject:
         for _ in range(count):
             once()
 
-    return repeat, sum(x.numel() for x in module.parameters())
+    return repeat, {"parameters": sum(x.numel() for x in module.parameters())}
 
 
 def convolution(name: str, batch_size: int) -> Subject:
@@ -30,9 +31,11 @@ def convolution(name: str, batch_size: int) -> Subject:
     layer = nn.Conv2d(channels, features or channels, *shape, bias=False).to(memory_format=LAST)
     x = torch.rand(batch_size, channels, side, side).to(memory_format=LAST)
     x.requires_grad_(channels > 1)
+    forward = compiled(layer)
 
     def once() -> None:
-        y = layer(x)
+        with autocast():
+            y = forward(x)
         torch.autograd.grad(y, [layer.weight, x][: 1 + x.requires_grad], y.detach())
 
     return repeating(once, layer)
@@ -78,10 +81,12 @@ def step(name: str, batch_size: int, size: int) -> Subject:
     network, films = build(name, batch_size, size)
     adam = torch.optim.AdamW(network.parameters(), 3e-4, eps=1e-6, weight_decay=0.05, fused=True)
     masks = torch.rand(batch_size, 1, size, size)
+    forward = compiled(network)
 
     def once() -> None:
         adam.zero_grad()
-        p = network(films).sigmoid()
+        with autocast():
+            p = forward(films).float().sigmoid()
         dice = (2 * (p * masks).sum((2, 3)) + 1) / ((p + masks).sum((2, 3)) + 1)
         (1 - dice).mean().backward()
         nn.utils.clip_grad_norm_(network.parameters(), 6, foreach=True)
@@ -93,8 +98,13 @@ def step(name: str, batch_size: int, size: int) -> Subject:
 def prediction(name: str, batch_size: int, size: int) -> Subject:
     """Builds one pass of a batch through one of `NETWORKS`."""
     network, films = build(name, batch_size, size)
-    network.eval()
-    return repeating(torch.inference_mode()(lambda: network(films).sigmoid()), network)
+    forward = compiled(network.eval())
+
+    def once() -> torch.Tensor:
+        with torch.inference_mode(), autocast():
+            return forward(films).float().sigmoid()
+
+    return repeating(once, network)
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""Times prediction from files to masks beside TorchXRayVision."""
+"""Times prediction from files to masks beside its peers."""

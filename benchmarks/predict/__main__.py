@@ -1,7 +1,10 @@
-"""Times whole processes from files to masks on disk: jcxr, TorchXRayVision, and no network at all.
+"""Times whole processes from files to masks on disk: jcxr, its peers, and no network at all.
 
 python -m benchmarks.predict FILMS --torch-python .venv-peer/bin/python
-python -m benchmarks.predict FILMS --scale 10000      jcxr alone, with its peak memory
+python -m benchmarks.predict FILMS --release CHECKOUT   beside another version of jcxr
+python -m benchmarks.predict FILMS --scale 10000        jcxr alone, with its peak memory
+
+The contenders take turns. Each peer has the setting that is fastest on those very films.
 """
 
 import argparse
@@ -11,19 +14,22 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 import jcxr
-from benchmarks.allocators import KEEP_MEMORY
+from benchmarks import settings
 from benchmarks.forms import write_dicom
 from jcxr.imaging.geometry import resize
 
-PIPELINE = Path(__file__).with_name("pipeline.py")
+JCXR = [sys.executable, "-P", "-c", "from jcxr.cli import start; start()", "predict"]
+PIPELINE = ["-m", "benchmarks.predict.pipeline"]
 KINDS = ["png", "dcm"]
 
 
@@ -47,42 +53,88 @@ def make_films(sources: Sequence[Path], folder: Path, kind: str, count: int) -> 
     return folder
 
 
-def run(command: Sequence[str | Path], variables: dict[str, str]) -> tuple[float, float]:
-    """Runs a command with a new output folder, and returns its seconds and peak gigabytes."""
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [*command, Path(folder, "out")],
-            env=os.environ | variables,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, command
-        return time.perf_counter() - start, usage.ru_maxrss / 2**20
+class Contender(NamedTuple):
+    """Holds a command line that lacks only its output folder, and its additions to the environment.
 
-
-def compare(
-    films: Path, count: int, args: argparse.Namespace
-) -> dict[str, list[tuple[float, float]]]:
-    """Returns what `run` gives for each contender in each turn. Several films get one turn.
-
-    Args:
-        films: a folder of `count` films.
+    Attributes:
+        variables: in their values, SCRATCH stands for an empty folder.
+        rounds: the most turns that it takes.
     """
-    ours: list[str | Path] = [Path(sys.executable).with_name("jcxr"), "predict", films, "--out"]
-    jobs: dict[str, tuple[list[str | Path], dict[str, str]]] = {"jcxr": (ours, {})}
+
+    command: Sequence[str | Path]
+    variables: dict[str, str]
+    rounds: int = sys.maxsize
+
+    def run(self, limit: float | None = None) -> tuple[float, float]:
+        """Runs with a new output folder, and returns its seconds and peak gigabytes."""
+        with tempfile.TemporaryDirectory() as folder:
+            variables = {k: value.replace("SCRATCH", folder) for k, value in self.variables.items()}
+            command, quiet = [*self.command, Path(folder, "out")], subprocess.DEVNULL
+            start = time.perf_counter()
+            process = subprocess.Popen(
+                command, env=os.environ | variables, stdout=quiet, stderr=quiet
+            )
+            alarm = threading.Timer(limit or threading.TIMEOUT_MAX, process.kill)
+            alarm.start()
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+            alarm.cancel()
+        if limit and seconds >= limit:
+            raise subprocess.TimeoutExpired(command, limit)
+        if status:
+            raise subprocess.CalledProcessError(status, command)
+        return seconds, usage.ru_maxrss / 2**20
+
+
+def at_its_fastest(command: Sequence[str | Path], choices: Sequence[str]) -> tuple[str, Contender]:
+    """Tries a peer's `command` at each of its settings, and returns the fastest."""
+
+    def at(setting: str) -> Contender:
+        return Contender(command, settings.variables(setting))
+
+    best = settings.fastest_process(choices, lambda setting, limit: at(setting).run(limit)[0])
+    return best, at(best)
+
+
+def contenders(films: Path, count: int, args: argparse.Namespace) -> dict[str, Contender]:
+    """Returns the contenders for a folder of `count` films, with jcxr first."""
+    ours: list[str | Path] = [*JCXR, films, "--model", args.model, "--out"]
+    found = {"jcxr": Contender(ours, {})}
+    if count == 1:
+        found["jcxr, first ever"] = Contender(ours, {"XDG_CACHE_HOME": "SCRATCH"})
+    if args.release:
+        found["the release"] = Contender([*JCXR, films, "--out"], {"PYTHONPATH": str(args.release)})
     if args.torch_python:
-        jobs["torch"] = [args.torch_python, PIPELINE, "torch", films], KEEP_MEMORY
-        jobs["bare"] = [sys.executable, PIPELINE, "bare", films], KEEP_MEMORY
+        peer, model = [args.torch_python, *PIPELINE], films.with_name("unet.onnx")
+        subprocess.run([*peer, model], check=True, capture_output=True)
+        allocators = ["float32-kept", "float32-huge", "float32"]
+        setting, contender = at_its_fastest([*peer, model, films], allocators)
+        found[f"ResNet-18 U-Net, ONNX Runtime, {setting}"] = contender
+        setting, contender = at_its_fastest([*peer, "torch", films], args.settings)
+        found[f"TorchXRayVision, {setting}"] = contender._replace(rounds=1 if count > 1 else 3)
+        found["no network"] = Contender([*peer, "bare", films], settings.KEEP_MEMORY)
+    return found
+
+
+def compare(films: Path, count: int, args: argparse.Namespace) -> None:
+    """Prints each contender's median time, and the median of its time over jcxr's in each turn."""
+    playing = contenders(films, count, args)
+    for name in playing.keys() & {"jcxr", "the release"}:  # They compile their programs.
+        command = [next(films.iterdir()) if x == films else x for x in playing[name].command]
+        playing[name]._replace(command=command).run()
     results = collections.defaultdict(list)
-    for _ in range(args.rounds if count == 1 else 1):
-        for name, (command, variables) in jobs.items():
-            results[name].append(run(command, variables))
-        if count == 1:
-            with tempfile.TemporaryDirectory() as empty_cache:
-                results["jcxr, first ever"].append(run(ours, {"XDG_CACHE_HOME": empty_cache}))
-    return results
+    for turn in range(args.rounds):
+        for name, contender in playing.items():
+            if turn < contender.rounds:
+                results[name].append(contender.run())
+    kind = next(films.iterdir()).suffix[1:]
+    for name, turns in results.items():
+        seconds, peak = map(statistics.median, zip(*turns, strict=True))
+        ratio = statistics.median(
+            a / b for (a, _), (b, _) in zip(turns, results["jcxr"], strict=False)
+        )
+        figures = f"{seconds:7.2f} s {count / seconds:6.2f} films/s {peak:4.1f} GB"
+        print(f"{count:5} {kind} {name:44} {figures} {ratio:6.2f} times jcxr's time", flush=True)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -90,12 +142,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("films", type=Path, help="a folder of real films")
     parser.add_argument("--torch-python")
+    parser.add_argument("--settings", nargs="+", default=settings.cpu_settings(), help="PyTorch's")
+    parser.add_argument("--release", type=Path, help="a checkout of another version")
+    parser.add_argument("--model", default="default")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--scale", type=int)
     parser.add_argument(
         "--kinds", nargs="+", choices=KINDS, help="default: both; with --scale, png"
     )
-    parser.add_argument("--rounds", type=int, default=5, help="of one film")
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args(argv)
     sources = sorted(args.films.iterdir())
     counts = {args.scale // 10, args.scale} if args.scale else {1, args.count}
@@ -103,12 +158,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for kind in args.kinds or default_kinds:
         for count in sorted(counts):
             with tempfile.TemporaryDirectory() as scratch:
-                films = make_films(sources, Path(scratch, "films"), kind, count)
-                results = compare(films, count, args)
-            for name, turns in results.items():
-                seconds, peak = map(statistics.median, zip(*turns, strict=True))
-                figures = f"{seconds:7.2f} s {count / seconds:6.2f} films/s {peak:4.1f} GB"
-                print(f"{count:5} {kind} {name:16} {figures}", flush=True)
+                compare(make_films(sources, Path(scratch, "films"), kind, count), count, args)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@
 
 Each entry is CONTENDER:STEPS[:SEEDS], trained from scratch with a schedule of that length; 0 steps
 leave jcxr's recipe as it ships. The same command goes on with a race that was stopped. Flags such
-as --config.data.size=64 go to `jcxr train`.
+as --config.data.size=64 go to `jcxr train`. Each peer's entry first runs at each of PyTorch's
+settings, and races at the fastest.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import jcxr
-from benchmarks.allocators import KEEP_MEMORY
+from benchmarks import settings
 from benchmarks.race import standings
 from benchmarks.race.course import Course, Predict
 from jcxr.data.case import Case
@@ -27,20 +28,26 @@ from jcxr.data.case import Case
 ENTRIES = "quick:200,quick:400,quick:600,monai:1600,smp:200,compact:0:1,nnunet:12:1"
 CONFIGS = {"quick": "compact:quick", "compact": "compact"}
 PEERS = {
-    "monai": ["torch_peer.py", "monai"],
-    "smp": ["torch_peer.py", "smp"],
-    "nnunet": ["nnunet_peer.py"],
+    "monai": ["benchmarks.race.torch_peer", "monai"],
+    "smp": ["benchmarks.race.torch_peer", "smp"],
+    "nnunet": ["benchmarks.race.nnunet_peer"],
 }
 
 # A run's seconds, the cases to score it on, and a function that gives their masks.
 Outcome = tuple[float, list[Case], Predict]
 
 
-def timed(command: Sequence[str | Path], variables: dict[str, str], folder: Path) -> float:
+def timed(
+    command: Sequence[str | Path],
+    variables: dict[str, str],
+    folder: Path,
+    limit: float | None = None,
+) -> float:
     """Runs a command, with its output logged beside `folder`, and returns its seconds."""
     with Path(f"{folder}.log").open("a") as log:
         start = time.monotonic()
-        subprocess.run(command, env=os.environ | variables, stdout=log, stderr=log, check=True)
+        environment = os.environ | variables
+        subprocess.run(command, env=environment, stdout=log, stderr=log, check=True, timeout=limit)
         return time.monotonic() - start
 
 
@@ -62,20 +69,29 @@ def run_jcxr(
 
 
 def run_peer(
-    course: Course, name: str, steps: int, seed: int, folder: Path, python: str
+    course: Course, name: str, steps: int, seed: int, folder: Path, args: argparse.Namespace
 ) -> Outcome:
     """Trains a peer. The disturbed films are predicted by a second process, which is not timed."""
 
-    def run(cases: Sequence[Case]) -> float:
-        script, *words = PEERS[name]
-        command = [python, str(Path(__file__).with_name(script)), *words]
-        command += [str(course.write(cases)), str(folder), f"--steps={steps}", f"--seed={seed}"]
-        return timed(command, KEEP_MEMORY, folder)
+    def run(cases: Sequence[Case], setting: str, limit: float | None = None) -> float:
+        command = [args.peer_python, "-m", *PEERS[name], str(course.write(cases)), str(folder)]
+        variables = settings.variables(setting) | {"TORCHINDUCTOR_CACHE_DIR": f"{folder}/compiled"}
+        return timed([*command, f"--steps={steps}", f"--seed={seed}"], variables, folder, limit)
 
-    seconds = run(course.test)
+    def run_afresh(setting: str, limit: float | None = None) -> float:
+        shutil.rmtree(folder, ignore_errors=True)
+        return run(course.test, setting, limit)
+
+    # nnU-Net chooses its own precision, and whether to compile.
+    choices = ["float32-kept"] if name == "nnunet" else args.settings
+    chosen = course.out / f"{name}-{steps}.setting"
+    if not chosen.exists():
+        is_open = len(choices) > 1
+        chosen.write_text(settings.fastest_process(choices, run_afresh) if is_open else choices[0])
+    seconds = run_afresh(chosen.read_text())
     disturbed = [] if name == "nnunet" else course.disturbed
     if disturbed:
-        run(disturbed)
+        run(disturbed, chosen.read_text())
     return seconds, course.test + disturbed, course.saved_masks(folder)
 
 
@@ -90,7 +106,7 @@ def run_entry(
         if name in CONFIGS:
             seconds, cases, predict = run_jcxr(course, name, steps, seed, folder, args.train_flags)
         else:
-            seconds, cases, predict = run_peer(course, name, steps, seed, folder, args.peer_python)
+            seconds, cases, predict = run_peer(course, name, steps, seed, folder, args)
         dice = course.dice(cases, predict)
         result.write_text(
             json.dumps({"name": name, "steps": steps, "seconds": seconds, "dice": dice})
@@ -107,6 +123,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--peer-python", required=True, help="a Python that has the peers")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--entries", default=ENTRIES)
+    parser.add_argument("--settings", nargs="+", default=settings.cpu_settings(), help="PyTorch's")
     parser.add_argument("--seeds", type=int, default=3)
     args, flags = parser.parse_known_args(argv)
     if unknown := [flag for flag in flags if not flag.startswith("--config")]:

@@ -1,6 +1,6 @@
 """Runs the PyTorch peers of the race: MONAI's U-Net, and smp's on an ImageNet ResNet-18.
 
-    python torch_peer.py monai COURSE.json OUT --steps 1600 --seed 0
+    python -m benchmarks.race.torch_peer monai COURSE.json OUT --steps 1600 --seed 0
 
 It trains unless OUT holds weights, then writes masks for the films to be scored. Films stay in
 memory and a batch is augmented in one call, which is faster than either library's own loader.
@@ -9,6 +9,7 @@ memory and a batch is augmented in one call, which is faster than either library
 import argparse
 import json
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ import numpy as np
 import torch
 from PIL import Image
 from torch.nn import functional
+
+from benchmarks.torch_setting import autocast, compiled
 
 SIZE, BATCH = 256, 4
 RATES = {"monai": 0.004, "smp": 0.001}  # The best on the validation films.
@@ -62,9 +65,11 @@ def random_affine(batch: torch.Tensor) -> torch.Tensor:
     return functional.grid_sample(batch, grid, align_corners=False)
 
 
-def logits(network: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
+def logits(network: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor) -> torch.Tensor:
     """Runs the network on images from 0 to 1, which are centred first."""
-    return network((images - 0.5).mul(4).contiguous(memory_format=torch.channels_last))
+    centred = (images - 0.5).mul(4).contiguous(memory_format=torch.channels_last)
+    with autocast(images.device.type):
+        return network(centred).float()
 
 
 def dice_and_cross_entropy(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
@@ -79,10 +84,11 @@ def train(network: torch.nn.Module, films: torch.Tensor, steps: int, rate: float
     adamw = torch.optim.AdamW(network.parameters(), rate, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(adamw, rate, total_steps=steps)
     epochs = [torch.randperm(len(films)) for _ in range(math.ceil(steps * BATCH / len(films)))]
+    forward = compiled(network)
     for chosen in torch.cat(epochs).split(BATCH)[:steps]:
         batch = random_affine(films[chosen])
         adamw.zero_grad()
-        dice_and_cross_entropy(logits(network, batch[:, :1]), batch[:, 1:]).backward()
+        dice_and_cross_entropy(logits(forward, batch[:, :1]), batch[:, 1:]).backward()
         adamw.step()
         schedule.step()
 

@@ -1,12 +1,15 @@
 """Runs PyTorch's side: the same network, loss and optimiser, channels last."""
 
-import argparse
+import functools
+import sys
+from collections.abc import Callable
 
 import torch
 from torch import nn
 from torch.nn import functional
 
-from benchmarks.step.worker import Workload, options, product_side, resident_bytes, serve
+from benchmarks.parts.subjects import Subject, resident_bytes, serve
+from benchmarks.torch_setting import autocast, compiled
 
 
 def conv(before: int, after: int) -> nn.Module:
@@ -72,57 +75,59 @@ class XRayNet(nn.Module):
         return self.head(x)
 
 
-def product(args: argparse.Namespace) -> Workload:
+def repeating(once: Callable[[], object], device: str, parameters: int = 0) -> Subject:
+    """Returns a function that repeats `once` and waits for the device, and the subject's facts."""
+
+    def repeat(count: int) -> None:
+        for _ in range(count):
+            once()
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    return repeat, {"parameters": parameters, "version": f"torch {torch.__version__}"}
+
+
+def product(device: str, side: int) -> Subject:
     """Builds a large matrix product."""
-    side = product_side(args)
-    x = torch.randn(side, side, dtype=torch.bfloat16 if args.gpu else torch.float32)
-    return lambda: x @ x, {"flops": 2 * side**3}
+    dtype = torch.bfloat16 if device == "cuda" else torch.float32
+    x = torch.randn(side, side, dtype=dtype, device=device)
+    return repeating(lambda: x @ x, device)
 
 
-def training(args: argparse.Namespace) -> Workload:
+def step(device: str, width: int, batch_size: int, size: int) -> Subject:
     """Builds the training step, which copies one random batch from the host as jcxr's does."""
-    network = XRayNet(args.width, 4).to(memory_format=torch.channels_last)
+    network = XRayNet(width, 4).to(device, memory_format=torch.channels_last)
     adam = torch.optim.Adam(network.parameters(), 3e-4, eps=1e-6, fused=True)
-    weights = torch.rand(4)
-    shape = args.batch, args.size, args.size
-    films = torch.rand(shape, device="cpu", pin_memory=args.gpu)
-    classes = torch.randint(4, shape, dtype=torch.uint8, device="cpu", pin_memory=args.gpu)
+    weights = torch.rand(4, device=device)
+    shape, pinned = (batch_size, size, size), device == "cuda"
+    films = torch.rand(shape, pin_memory=pinned)
+    classes = torch.randint(4, shape, dtype=torch.uint8, pin_memory=pinned)
 
+    @compiled
     def loss(films: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
         images = films[:, None].expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
-        with torch.autocast("cuda", torch.bfloat16, enabled=args.gpu):
+        with autocast(device):
             return functional.cross_entropy(network(images), classes.long(), weights)
 
-    forward = torch.compile(loss, mode=args.compile) if args.compile else loss
-
-    def step() -> None:
-        batch = [x.to(weights.device, non_blocking=True) for x in (films, classes)]
+    def once() -> None:
+        batch = [x.to(device, non_blocking=True) for x in (films, classes)]
         adam.zero_grad()
-        forward(*batch).backward()
+        loss(*batch).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 6, foreach=True)
         adam.step()
 
-    return step, {"parameters": sum(x.numel() for x in network.parameters())}
+    return repeating(once, device, sum(x.numel() for x in network.parameters()))
 
 
-def main() -> None:
+def main(device: str) -> None:
     """Answers the benchmark's requests until standard input ends."""
-    args = options()
-    if args.gpu:
-        torch.set_default_device("cuda")
-        torch.backends.cudnn.benchmark = True
-    step, facts = (product if args.product else training)(args)
-    torch.set_default_device(None)
-
-    def take_steps(count: int) -> None:
-        for _ in range(count):
-            step()
-        if args.gpu:
-            torch.cuda.synchronize()
-
-    peak = torch.cuda.max_memory_allocated if args.gpu else resident_bytes
-    serve(take_steps, peak, version=f"torch {torch.__version__}", **facts)
+    torch.backends.cudnn.benchmark = True
+    builders = {
+        "product": functools.partial(product, device),
+        "step": functools.partial(step, device),
+    }
+    serve(builders, torch.cuda.max_memory_allocated if device == "cuda" else resident_bytes)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

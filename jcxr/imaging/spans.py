@@ -55,7 +55,7 @@ def span_of(mask: np.ndarray, tilt: float = 0) -> Span:
         (x0, y0), (x1, y1) = points[[places.argmin(), places.argmax()]].tolist()
         return Span((x0, y0), (x1, y1), tilt)
 
-    def median_pixel(x: int) -> tuple[int, int]:
+    def median_pixel(x: np.integer) -> tuple[int, int]:
         return int(x), int(np.median(np.flatnonzero(mask[:, x])))
 
     columns = np.flatnonzero(mask.any(0))

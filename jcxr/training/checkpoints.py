@@ -88,7 +88,7 @@ class Checkpoints:
         self._folder = folder
 
     def save(self, state: TrainState, progress: Progress) -> None:
-        """Writes a checkpoint, and deletes those that are no longer kept.
+        """Writes a checkpoint, and deletes those that are no longer kept. It waits for no process.
 
         Args:
             state: NumPy arrays, so that any number of devices can restore them.
@@ -96,7 +96,8 @@ class Checkpoints:
         Raises:
             JcxrError: if it cannot be written. The earlier checkpoints then stay.
         """
-        cluster.on_first(self._save, state, progress)
+        if cluster.is_first():
+            self._save(state, progress)
 
     def restore(self, template: TrainState) -> tuple[TrainState, Progress] | None:
         """Reads the latest valid checkpoint, or returns None if there is no checkpoint.

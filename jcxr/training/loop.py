@@ -1,7 +1,9 @@
 """Runs the training loop, with its logging, validation, checkpoints and early stopping."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
+import functools
 import logging
 import signal
 import time
@@ -16,6 +18,7 @@ from jcxr.data.pipeline import prefetch
 from jcxr.errors import Interrupted, JcxrError
 from jcxr.models.outputs import Variables
 from jcxr.runtime import cluster
+from jcxr.runtime.parallel import in_background
 from jcxr.runtime.progress import Workload, track
 from jcxr.training.checkpoints import Checkpoints, Progress
 from jcxr.training.interrupts import deferred_signals
@@ -135,6 +138,7 @@ class _Loop:
         self._signals = signals
         self._saved = progress  # That of the last checkpoint.
         self._latest = progress.step, state  # One attribute, which no interrupt can half update.
+        self._writing = in_background(lambda: None)  # It is done once that one is on the disk.
         self._saved_at = time.monotonic()
         self._started_at = self._saved_at - progress.seconds
 
@@ -147,6 +151,9 @@ class _Loop:
                 self._signals.append(int(signal.SIGINT))
                 self._save()  # It ends in `Interrupted`.
             raise
+        finally:
+            concurrent.futures.wait([self._writing])
+        cluster.on_first(self._writing.result)
         if self._saved.step < self._job.plan.steps:
             best_step = self._saved.best_step
             logger.info("Stopping early: no model since step %d is better.", best_step)
@@ -205,7 +212,11 @@ class _Loop:
         return not any(leaf.is_deleted() for leaf in jax.tree.leaves(state))
 
     def _save(self) -> None:
-        """Validates the latest state if that is due, saves it, and stops if any process asks to."""
+        """Validates the latest state if that is due, saves it, and stops if any process asks to.
+
+        The checkpoint is written while later steps run. The next call raises any error of that.
+        """
+        self._writing.result()
         step, device_state = self._latest
         state = jax.tree.map(np.array, device_state)
         progress = self._saved
@@ -216,10 +227,11 @@ class _Loop:
                 progress = progress._replace(best_step=step, best_score=score)
                 cluster.on_first(self._job.save_best, state.variables)
         self._saved = progress._replace(step=step, seconds=time.monotonic() - self._started_at)
-        self._checkpoints.save(state, self._saved)
+        self._writing = in_background(functools.partial(self._checkpoints.save, state, self._saved))
         self._saved_at = time.monotonic()
         for signals in cluster.gather(self._signals[:1]):
             if signals:
+                cluster.on_first(self._writing.result)
                 message = f"Stopped and saved at step {step}. Run the same command to resume."
                 raise Interrupted(message, signals[0])
 
