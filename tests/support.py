@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import time
 
 import numpy as np
@@ -10,6 +11,10 @@ from scipy import ndimage
 
 from jcxr.data.batch import Batch
 from jcxr.data.phantoms.radiograph import make_phantom
+
+CHROMIUM = next(
+    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+)
 
 # The flags of a training run that takes a few seconds.
 TINY = [

@@ -14,7 +14,7 @@ from jcxr.errors import InputError, suggest
 _MODEL = "the folder of a run or an ensemble, a .safetensors file, default, or unsupervised"
 _LAYOUTS = (
     "jsrt, montgomery, shenzhen, yang, wingspan, via, coco, labelme, cvat, labelmap, dicom-seg, "
-    "nifti, slicer or nnunet"
+    "nifti, slicer, nnunet, rle or reviewed"
 )
 _LOAD_NETWORKS = ("predict", "train", "evaluate", "study", "ensemble", "export")
 _OVERRIDE = "--config."
@@ -53,6 +53,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parsers = {}
     for name, add_flags, command in (
         ("predict", _predict, commands.predict),
+        ("review", _review, commands.review),
         ("import", _import, commands.import_),
         ("check", _check, commands.check),
         ("train", _train, commands.train),
@@ -153,6 +154,13 @@ def _predict(parser: _Parser) -> None:
     add("--out", type=Path, required=True, metavar="DIR")
     add("--model", default="default", help=_MODEL)
     add("--dicom", action="store_true", help="also write DICOM segmentations and reports")
+    text = "as --dicom, and also each film with its outlines as a Secondary Capture"
+    add("--secondary-capture", dest="capture", action="store_true", help=text)
+    add("--crop", action="store_true", help="also write each film cut to its lungs")
+    add("--crop-masked", action="store_true", help="as --crop, with all but the lungs black")
+    add("--mask-table", action="store_true", help="write masks as one run-length table, masks.csv")
+    text = "also segment what is stated to be lateral, or of another body part or modality"
+    add("--no-skip", dest="skip", action="store_false", help=text)
     add("--view", type=str.upper, choices=("PA", "AP"), help="of films whose files do not say")
     add("--no-pictures", dest="pictures", action="store_false", help="keep films out of the report")
     add("--overlays", action="store_true", help="also write each film with its outlines, as a JPEG")
@@ -160,6 +168,19 @@ def _predict(parser: _Parser) -> None:
     text = "DICOM keywords to copy into results.csv, such as AccessionNumber"
     add("--keep-tags", type=_words, action="extend", default=[], metavar="A,B", help=text)
     add("--shard", type=_shard, metavar="I/N", help="do only part I, from 0, of N; share one --out")
+
+
+def _review(parser: _Parser) -> None:
+    """Check and correct the results of `predict`, on a page in the browser."""
+    add = parser.add_argument
+    add("results", type=Path, metavar="RESULTS", help="the --out of predict")
+    add(
+        "--port",
+        type=_between(int, 0, 65535),
+        default=0,
+        help="on 127.0.0.1; default: any free one",
+    )
+    add("--no-browser", dest="browser", action="store_false", help="only print the address")
 
 
 def _merge(parser: _Parser) -> None:
@@ -172,7 +193,8 @@ def _import(parser: _Parser) -> None:
     add = parser.add_argument
     add("layout", type=str.lower, metavar="LAYOUT", help=_LAYOUTS)
     add("source", type=Path, metavar="SOURCE", help="a folder, or a file for via, coco and cvat")
-    add("folder", type=Path, metavar="DIR", help="a new folder")
+    add("folder", type=Path, metavar="DIR", help="a new folder; reviewed may add to a data set")
+    add("--unlabelled", action="store_true", help="with reviewed, bring the other films along too")
     add("--images", type=Path, metavar="DIR", help="where the films are, if not in SOURCE")
     text = "what labels mean, as in 1=left_lung,2=heart; * is any other, and background drops one"
     add("--labels", type=_words, action="extend", default=[], metavar="OLD=NEW,...", help=text)
@@ -195,7 +217,9 @@ def _evaluate(parser: _Parser) -> None:
 
 def _score(parser: _Parser) -> None:
     """Score predicted masks against true ones."""
-    parser.add_argument("predicted", type=Path, metavar="PREDICTED", help="a folder with masks/")
+    parser.add_argument(
+        "predicted", type=Path, metavar="PREDICTED", help="a folder with masks/ or masks.csv"
+    )
     parser.add_argument("truth", type=Path, metavar="TRUTH", help="likewise, or a whole data set")
     _scoring(parser, split="all")
     _seed(parser, "splits data that has no split column")

@@ -58,6 +58,8 @@ def study(args: Namespace) -> Output:
         progress = f"{result.members_done} of {len(planned.members)} members are done."
         return Output([f"{progress} The last writes the table."], result.failures)
     table = output.aligned(table_cells(result.table.rows, result.table.metric))
+    if count := result.table.changed_calls:
+        table.append(f"{count} calls differ between the arms: {args.out / 'changed.csv'}")
     return Output([result.table.description, *table, output.report_line(args.out)], result.failures)
 
 
@@ -81,16 +83,34 @@ def predict(args: Namespace) -> Output:
     from jcxr.workflows.predict.shards import Shard, ShardResult
 
     options = OutputOptions(
-        dicom=args.dicom,
+        dicom=args.dicom or args.capture,
         pictures=args.pictures,
         tags=args.keep_tags,
         view=args.view or "",
         stages=args.stages,
         overlays=args.overlays,
+        capture=args.capture,
+        crop=args.crop or args.crop_masked,
+        mask_crops=args.crop_masked,
+        mask_table=args.mask_table,
+        skip=args.skip,
     )
     shard = Shard(*args.shard) if args.shard else None
     result = job.predict(args.films, args.out, args.model, options, shard)
     return output.of_shard(result) if isinstance(result, ShardResult) else output.of_batch(result)
+
+
+def review(args: Namespace) -> Output:
+    """Runs `jcxr review`."""
+    from jcxr.workflows.review import job
+
+    def announce(address: str) -> None:
+        print(
+            f"Review at {address}\nEvery decision is saved at once. Press Ctrl-C to end.",
+            flush=True,
+        )
+
+    return output.of_review(job.review(args.results, args.port, announce, browser=args.browser))
 
 
 def merge(args: Namespace) -> Output:
@@ -134,6 +154,15 @@ def export(args: Namespace) -> Output:
 
 def import_(args: Namespace) -> Output:
     """Runs `jcxr import`."""
+    if args.layout == "reviewed":
+        from jcxr.workflows.datasets.reviewed import import_reviewed
+
+        if args.images or args.labels or args.kinds:
+            raise InputError("reviewed takes its films and names from SOURCE. Leave the flags out.")
+        result = import_reviewed(args.source, args.folder, unlabelled=args.unlabelled)
+        return output.of_import(result, args.folder)
+    if args.unlabelled:
+        raise InputError("--unlabelled is for the layout reviewed. Leave it out.")
     from jcxr.data.importers.items import ImportRequest
     from jcxr.imaging.kinds import read_kinds
     from jcxr.workflows.datasets.importing import import_dataset

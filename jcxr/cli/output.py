@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # Each command imports only the job that it runs.
     from jcxr.workflows.predict.film_outputs import ResultsSchema
     from jcxr.workflows.predict.publishing import BatchResult
     from jcxr.workflows.predict.shards import ShardResult
+    from jcxr.workflows.review.job import ReviewResult
 
 _MAX_IMPORT_NOTES = 30
 
@@ -70,6 +71,12 @@ def of_shard(result: "ShardResult") -> Output:
         "The last writes the table and report."
     )
     return _of_rows(result.schema, result.rows, ending)
+
+
+def of_review(result: "ReviewResult") -> Output:
+    """Shows how far a review has come, and what is left to bring up to date."""
+    counts = ", ".join(f"{count} {decision}" for decision, count in result.counts.items())
+    return Output([f"{counts}.", *result.notes])
 
 
 def of_check(result: "CheckResult") -> Output:
@@ -133,6 +140,7 @@ def _of_rows(
             f"The CTR is above 0.50 on {enlarged['yes']} of {comparable} comparable films."
         )
     statuses = collections.Counter(row["status"] for row in rows)
-    tally = ", ".join(f"{statuses[status]} {status}" for status in ("ok", "flagged", "failed"))
+    counted = ("ok", "flagged", "failed", *(["skipped"] if statuses["skipped"] else []))
+    tally = ", ".join(f"{statuses[status]} {status}" for status in counted)
     failures = [row["message"] for row in rows if row["status"] == "failed"]
     return Output([*filter(None, lines), f"{tally}.{ending}"], failures)

@@ -1,7 +1,9 @@
 """Reads `cases.csv`: patients, splits, views, reference ratios and a user's other columns."""
 
 import collections
+import contextlib
 import dataclasses
+import functools
 import math
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -53,9 +55,9 @@ class CasesTable:
         self.rows = self._table.rows
         if not self.rows:
             raise InputError(f"{path} has a header and no rows. Fill it in, or remove it.")
-        self._id_column = table_columns.id_column(self._table)
+        self.id_column = table_columns.id_column(self._table)
         self.ids = {
-            line: row[self._id_column].replace("\\", "/").removeprefix("./")
+            line: row[self.id_column].replace("\\", "/").removeprefix("./")
             for line, row in self.rows.items()
         }
         self.view_of = table_columns.view_reader(self._table)
@@ -65,8 +67,26 @@ class CasesTable:
         return {
             column.lower(): "" if cell == "-" else cell
             for column, cell in self.rows[line].items()
-            if column != self._id_column
+            if column != self.id_column
         }
+
+    def patient_of(self, line: int) -> str:
+        """Returns the patient that a line names, or "" if no column plainly names patients."""
+        return self.rows[line][self.patient_column] if self.patient_column else ""
+
+    @functools.cached_property
+    def split_column(self) -> str | None:
+        """Returns the column that plainly gives splits, if any does."""
+        with contextlib.suppress(InputError):
+            return table_columns.split_column(self.path, self._table)
+        return None
+
+    @functools.cached_property
+    def patient_column(self) -> str | None:
+        """Returns the column that plainly names patients, if any does."""
+        with contextlib.suppress(InputError):  # Only a split needs to know for certain.
+            return table_columns.patient_column(self.path, self._table)
+        return None
 
     def match(self, films: Collection[str], faults: list[str]) -> dict[str, int]:
         """Returns the line number of each film that has a row.

@@ -50,7 +50,7 @@ def load_checked_case(case: Case) -> tuple[Film, Masks, Fingerprint]:
     if faults:
         raise CaseError(faults)
     stored_masks = {name: masks[name] for name in sorted(case.masks)}
-    return film, masks, _fingerprint(film, stored_masks)
+    return film, masks, fingerprint_of(film, stored_masks)
 
 
 def fingerprint_case(case: Case) -> Fingerprint:
@@ -102,7 +102,8 @@ def array_digest(arrays: Sequence[np.ndarray], *names: str) -> str:
     return hasher.hexdigest()[:16]
 
 
-def _fingerprint(film: Film, masks: Masks) -> Fingerprint:
+def fingerprint_of(film: Film, masks: Masks) -> Fingerprint:
+    """Returns the fingerprint of a film and masks that have been decoded."""
     thumbnail = geometry.resize(film.pixels, (THUMBNAIL_SIZE, THUMBNAIL_SIZE)).ravel()
     thumbnail = thumbnail - thumbnail.mean()
     thumbnail = thumbnail / (np.linalg.norm(thumbnail) or 1)

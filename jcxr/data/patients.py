@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _PATIENT_FOLDER = re.compile(r"(?:^|/)(patient\d+)/", re.IGNORECASE)  # As in CheXpert.
 _IMPORTED_NUMBER = re.compile(r"patient_\d+")  # What version 1 of `import` wrote for a PatientID.
 _MANY_FILMS = 10  # From this many, a PatientID that most of a data set has is a placeholder.
-_MAX_DISTINCT_TRAITS = 2  # One patient's birth date may be mistyped once, and not twice.
+MAX_DISTINCT_TRAITS = 2  # One patient's birth date may be mistyped once, and not twice.
 
 _Person = tuple[str, str]  # As `Case.person` gives it.
 _DicomFilms = Sequence[tuple[Case, "DicomPatient"]]
@@ -99,7 +99,7 @@ def _is_placeholder(films: _DicomFilms, dataset_sizes: Mapping[str, int]) -> boo
     is_on_most = len(films) >= _MANY_FILMS and all(
         2 * count > dataset_sizes[dataset] for dataset, count in counts.items()
     )
-    traits_differ = len({header.demographics for _, header in films}) > _MAX_DISTINCT_TRAITS
+    traits_differ = len({header.demographics for _, header in films}) > MAX_DISTINCT_TRAITS
     named = {case.person for case, _ in films if case.patient_is_named}
     has_two_names_in_one_table = len(named) > len({dataset for dataset, _ in named})
     return is_on_all or is_on_most or traits_differ or has_two_names_in_one_table

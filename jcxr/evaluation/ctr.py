@@ -1,5 +1,6 @@
 """Measures the cardiothoracic ratio (CTR): the heart's width over the chest's inner width."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,15 +65,30 @@ def measure(
     Returns:
         None if the heart or either lung is missing or empty, or if `ratio` is NaN.
     """
-    needed = ("heart", "lungs", "left_lung", "right_lung")
-    if not can_measure(masks) or not all(masks[name].any() for name in needed if name in masks):
-        return None
+    return of_spans(spans(masks, drop_small_components=drop_small_components, tilt=tilt))
+
+
+def spans(masks: Masks, *, drop_small_components: bool = True, tilt: float = 0) -> dict[str, Span]:
+    """Finds the widths of the "heart" and the "chest", if `masks` give them. See `measure`."""
 
     def cleaned(name: str) -> np.ndarray:
         return remove_small_components(masks[name]) if drop_small_components else masks[name]
 
-    heart = span_of(cleaned("heart"), tilt)
-    chest = span_of(cleaned("lungs") | cleaned(CHEST) if CHEST in masks else cleaned("lungs"), tilt)
+    found = {}
+    if "heart" in masks and masks["heart"].any():
+        found["heart"] = span_of(cleaned("heart"), tilt)
+    lungs = [masks[name] for name in ("lungs", "left_lung", "right_lung") if name in masks]
+    if "lungs" in masks and all(mask.any() for mask in lungs):
+        chest = cleaned("lungs") | cleaned(CHEST) if CHEST in masks else cleaned("lungs")
+        found["chest"] = span_of(chest, tilt)
+    return found
+
+
+def of_spans(found: Mapping[str, Span]) -> Measurement | None:
+    """Returns the CTR of two `spans`, or None if either is missing or their `ratio` is NaN."""
+    if len(found) < 2:
+        return None
+    heart, chest = found["heart"], found["chest"]
     ends = np.array([heart.ends, chest.ends])
     places = np.arange(ends.min(), ends.max() + 1)
     value = ratio(*(np.isin(places, own) for own in ends))

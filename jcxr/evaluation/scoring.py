@@ -25,11 +25,13 @@ class Doubt(NamedTuple):
         is_withheld: whether the film is flagged, so that no user would be given the CTR.
         uncertainty: half the width of its interval, if it has one.
         tilt: the degrees, clockwise, of the axis along which it was measured.
+        enlarged: as `Prediction` has it.
     """
 
     is_withheld: bool
     uncertainty: float | None = None
     tilt: float = 0
+    enlarged: bool | None = None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -18,9 +18,9 @@ MIN_COMPONENT_FRACTION = 0.1
 def bounding_box(mask: np.ndarray) -> Box:
     """Returns the smallest box around `mask`, which is empty if the mask is."""
     rows = np.flatnonzero(mask.any(1))
-    columns = np.flatnonzero(mask.any(0))
     if not rows.size:
         return slice(0, 0), slice(0, 0)
+    columns = np.flatnonzero(mask[rows[0] : rows[-1] + 1].any(0))
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 

@@ -38,11 +38,17 @@ def header_flags(film: Film) -> tuple[str, ...]:
     """Flags a film whose modality, view or size rules a measurement out."""
     if film.modality in OTHER_MODALITIES:
         return (f"This is not a chest radiograph: its modality is {film.modality}.",)
-    if film.view in OTHER_VIEWS:
-        return (f"This is a lateral, oblique or other special film: its view is {film.view}.",)
+    if flags := view_flags(film.view):
+        return flags
     if min(film.pixels.shape) < MIN_FILM_SIDE:
         return (f"The film is too small to measure: a side has under {MIN_FILM_SIDE} pixels.",)
     return ()
+
+
+def view_flags(view: str) -> tuple[str, ...]:
+    """Flags a stated view that is not frontal."""
+    flag = f"This is a lateral, oblique or other special film: its view is {view}."
+    return (flag,) if view in OTHER_VIEWS else ()
 
 
 def check_flags(checks: Checks | None) -> tuple[str, ...]:

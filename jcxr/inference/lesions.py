@@ -46,7 +46,7 @@ def describe_lesions(
         mask: boolean (H, W), on the film's grid.
         lungs: from `separate_lungs`, or empty if there are none to be trusted.
     """
-    shares = zones.covered_fractions(_on_coarse_grid(mask), lungs) if lungs else {}
+    shares = zones.covered_fractions(on_coarse_grid(mask), lungs) if lungs else {}
     draw_heat = functools.partial(to_film_grid, probability, region, mask.shape)
     return Lesions(float(probability.max()), shares, draw_heat)
 
@@ -57,8 +57,8 @@ def separate_lungs(masks: Masks) -> dict[str, np.ndarray]:
     If `masks` have only the two lungs together, those are parted at their midline.
     """
     if "lungs" in side_pairs(masks):
-        return {name: _on_coarse_grid(masks[name]) for name in ("left_lung", "right_lung")}
-    both = _on_coarse_grid(masks["lungs"])
+        return {name: on_coarse_grid(masks[name]) for name in ("left_lung", "right_lung")}
+    both = on_coarse_grid(masks["lungs"])
     is_left = np.arange(_COARSE_GRID[1]) >= midline(both > 0)
     return {"left_lung": both * is_left, "right_lung": both * ~is_left}
 
@@ -75,5 +75,6 @@ def is_cut_off(mask: np.ndarray, region: Box, film_shape: tuple[int, ...]) -> bo
     )
 
 
-def _on_coarse_grid(mask: np.ndarray) -> np.ndarray:
+def on_coarse_grid(mask: np.ndarray) -> np.ndarray:
+    """Returns how much of each pixel of that coarse grid a boolean `mask` covers."""
     return coverage(mask, _COARSE_GRID) / np.float32(255)

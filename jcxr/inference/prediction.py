@@ -54,6 +54,11 @@ class Prediction:
     _grid_probabilities: dict[str, np.ndarray]
 
     @property
+    def known_masks(self) -> dict[str, np.ndarray]:
+        """Returns `masks` without the `unknown` ones, so that none wrongly shows an absence."""
+        return {name: mask for name, mask in self.masks.items() if name not in self.unknown}
+
+    @property
     def measurement(self) -> Measurement | None:
         """Returns the end points and widths behind the CTR, in pixels, or None if there is none."""
         return None if self.flags else self.estimate.measurement

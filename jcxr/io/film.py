@@ -1,6 +1,7 @@
 """Defines `Film`, the one form that every format is read into, and the limits on its size."""
 
 import dataclasses
+import hashlib
 
 import numpy as np
 
@@ -36,6 +37,11 @@ class Film:
     spacing_source: str = ""
     modality: str = ""
     mirrored: bool = False
+
+
+def film_digest(film: Film) -> str:
+    """Returns 16 hexadecimal digits that change with a film's picture, from a sample of it."""
+    return hashlib.sha256(film.pixels[::8, ::8].tobytes()).hexdigest()[:16]
 
 
 def check_extent(path: str, *, height: int, width: int, frames: int) -> None:

@@ -52,7 +52,7 @@ DATASET = FolderFormat("jcxr.json", 1)  # A data set without the file has the fi
 RUN = FolderFormat("run.json", 3)
 STUDY = FolderFormat("study.json", 2)
 ENSEMBLE = FolderFormat("ensemble.json", 2)
-RESULTS = FolderFormat(".jcxr/results.json", 2)  # Version 1 has no such file.
+RESULTS = FolderFormat(".jcxr/results.json", 3)  # Version 1 has no such file.
 
 
 def require_known(path: Path, version: int, latest: int) -> None:

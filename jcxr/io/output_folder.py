@@ -18,7 +18,7 @@ from pathlib import Path
 import filelock
 
 from jcxr.errors import InputError
-from jcxr.io.files import file_state, write_bytes
+from jcxr.io.files import atomic_path, file_state, write_bytes
 from jcxr.runtime import cluster
 
 STATE_FOLDER = ".jcxr"  # The hidden folder of ledgers and locks.
@@ -95,7 +95,7 @@ class OutputFolder:
 
     def is_foreign(self, name: str) -> bool:
         """Tells whether a file of this name exists that jcxr did not write, or that has changed."""
-        digest = self._digest(name)
+        digest = self.digest(name)
         if digest is None or digest == _EMPTY_FILE_DIGEST:  # A power cut may leave a file empty.
             return False
         if (name, digest) not in self._written:
@@ -121,13 +121,25 @@ class OutputFolder:
             Whether it was written.
         """
         digest = hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]
-        if self._digest(name) != digest:
+        if self.digest(name) != digest:
             if self.is_foreign(name):
                 return False
             self._back_up_if_presumed(name)
         self._record(name, digest, known=True, sync=sync)
         write_bytes(self.path / name, content, sync=sync)
         return True
+
+    def write_pieces(self, name: str, pieces: Iterable[bytes]) -> None:
+        """Writes one file as `write` does, without holding its content in memory."""
+        self.require_replaceable([name])
+        hasher = hashlib.sha256()
+        with atomic_path(self.path / name) as temporary, temporary.open("wb") as file:
+            for piece in pieces:
+                hasher.update(piece)
+                file.write(piece)
+            file.flush()
+            os.fsync(file.fileno())
+            self._record(name, hasher.hexdigest()[:_DIGEST_LENGTH], known=True, sync=True)
 
     def write(self, files: Mapping[str, bytes | str]) -> None:
         """Writes `files` by name, each whole or not at all.
@@ -144,7 +156,7 @@ class OutputFolder:
 
     def remove(self, name: str) -> None:
         """Deletes a file, unless it is foreign."""
-        if self._digest(name) is not None and not self.is_foreign(name):
+        if self.digest(name) is not None and not self.is_foreign(name):
             self._back_up_if_presumed(name)
             (self.path / name).unlink(missing_ok=True)
 
@@ -156,10 +168,10 @@ class OutputFolder:
                 renamed to `NAME.earlier.EXTENSION` when it would be replaced or deleted.
         """
         for name in filter(self.is_foreign, names):
-            if digest := self._digest(name):
+            if digest := self.digest(name):
                 self._record(name, digest, known=known, sync=False)
 
-    def _digest(self, name: str) -> str | None:
+    def digest(self, name: str) -> str | None:
         """Hashes a file. Returns None if there is none, and an empty string if it is unreadable."""
         path = os.path.join(self.path, name)
         if not (state := file_state(path)):
@@ -179,7 +191,7 @@ class OutputFolder:
 
     def _back_up_if_presumed(self, name: str) -> None:
         """Renames a file to a free `.earlier` name, if it is only presumed to be jcxr's."""
-        is_known = self._written.get((name, self._digest(name) or ""), True)
+        is_known = self._written.get((name, self.digest(name) or ""), True)
         if is_known:
             return
         path = self.path / name

@@ -9,7 +9,10 @@ from jcxr.io.formats import ENSEMBLE, RESULTS, STUDY
 RESULTS_TABLE = "results.csv"
 RUN_MARKER = ".jcxr-run"  # Claims a run folder before there is anything to record.
 # What `predict` fills in a results folder. The rest of it may be a person's, films included.
-OUTPUT_FOLDERS = ("masks", "heat", "suppressed", "stages", "overlays", "dicom/seg", "dicom/sr")
+OUTPUT_FOLDERS = (
+    *("masks", "heat", "suppressed", "stages", "overlays", "crops"),
+    *("dicom/seg", "dicom/sr", "dicom/sc"),
+)
 
 
 def is_results_folder(folder: Path) -> bool:

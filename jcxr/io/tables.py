@@ -135,6 +135,11 @@ def as_cell(value: object) -> str:
     return f"'{value}" if is_formula and not isinstance(value, Verbatim) else str(value)
 
 
+def unescaped(cell: str) -> str:
+    """Removes the quote that `as_cell` puts before a formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
 def round_trip_cell(value: object) -> str:
     """Returns the text that `value` becomes once it is written to a table and read back."""
     return as_cell(value).encode(errors="backslashreplace").decode().strip()

@@ -111,6 +111,15 @@ def draw_side_by_side(
     return Image.fromarray(_to_bytes(row, *contrast.grey_range(row, _CLIP_PERCENT))).convert("RGB")
 
 
+def add_caption(image: Image.Image, words: str) -> None:
+    """Writes `words` into the bottom left corner of `image`."""
+    size = _scaled_length(12, image)
+    corner = size // 2, image.height - size // 2
+    ImageDraw.Draw(image).text(
+        corner, words, PREDICTED, anchor="ld", font_size=size, stroke_width=1, stroke_fill="black"
+    )
+
+
 def errors_uri(film: Film | None, predicted: np.ndarray, truth: np.ndarray) -> str:
     """Returns a report's image of one mask's true positives, false negatives and false positives.
 

@@ -1,15 +1,19 @@
-"""Renders the reports. Each is one HTML file that needs no network and runs no script."""
+"""Renders the reports. Each is one HTML file that needs no network."""
 
+import base64
+import collections
 import dataclasses
+import hashlib
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import jinja2
 
 from jcxr.io.views import is_pa_or_unstated
-from jcxr.reporting import overlays, text
+from jcxr.reporting import overlays, text, trends
 from jcxr.runtime.user_cache import cache_folder
 
 if TYPE_CHECKING:  # It imports the scoring code, which predictions do not need.
@@ -148,6 +152,8 @@ def prediction_page(
     model_labelled: Sequence[str] = (),
     caveat: str,
     linked: bool = False,
+    tags: Sequence[str] = (),
+    studies: Rows = (),
 ) -> str:
     """Renders the report on a folder of predictions.
 
@@ -160,6 +166,8 @@ def prediction_page(
         model_labelled: the structures that it learned from a model's outlines alone.
         caveat: why the model is not to be trusted on real films, or "".
         linked: whether each row links to its film's file in `overlays/`.
+        tags: the columns that hold a header's text.
+        studies: the rows of `studies.csv`.
     """
     pictured = galleries(lesions)
     selections = {"failed": Selection("failed"), **pictured}
@@ -180,6 +188,13 @@ def prediction_page(
         labels=labels,
         caveat=caveat,
         linked=linked,
+        tags=tags,
+        skipped=collections.Counter(row["message"] for row in rows if row["status"] == "skipped"),
+        reviewed=collections.Counter(row["reviewed"] for row in rows if "reviewed" in row),
+        has_patients=any("patient" in row for row in rows),
+        trends=trends.largest_changes(studies),
+        script=(script := (Path(__file__).parent / "templates/table.js").read_text()),
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 

@@ -89,7 +89,9 @@ def plot(rows: Rows, metric: str) -> bytes:
     return plots.encode_png(figure)
 
 
-def page(rows: Rows, metric: str, picture: bytes, about: str, failures: Sequence[str]) -> str:
+def page(
+    rows: Rows, metric: str, picture: bytes, about: str, failures: Sequence[str], changed: Rows = ()
+) -> str:
     """Renders a study's HTML report, with a table for each metric.
 
     Args:
@@ -98,11 +100,14 @@ def page(rows: Rows, metric: str, picture: bytes, about: str, failures: Sequence
         picture: the PNG from `plot`.
         about: a phrase that says which films were scored.
         failures: notices to show at the top.
+        changed: the rows of `changed.csv`.
     """
     metrics = dict.fromkeys([metric, *_distinct(rows, "metric")])
     tables = {_title(rows, name): table_cells(rows, name) for name in metrics}
     picture_uri = data_uri("image/png", picture)
-    return report.render("study.html", tables=tables, plot=picture_uri, about=about, notes=failures)
+    return report.render(
+        "study.html", tables=tables, plot=picture_uri, about=about, notes=failures, changed=changed
+    )
 
 
 def _format_estimate(row: Mapping[str, Any], value: str, bounds: str, digits: int) -> str:

@@ -16,6 +16,7 @@ from typing import Any
 from jcxr.data.case import Case
 from jcxr.data.fingerprints import Fingerprint
 from jcxr.errors import InputError
+from jcxr.evaluation.ctr import ENLARGED
 from jcxr.evaluation.scoring import CaseScores
 from jcxr.inference.pipeline import Pipeline
 from jcxr.io.files import write_text
@@ -34,7 +35,7 @@ from jcxr.workflows.train import run_folder
 from jcxr.workflows.train.setup import Setup
 
 # Of one film: its metrics by unit and structure under "by_unit", its "ctr_error", and the "tallies"
-# of its lesions, if it has been scored for any.
+# of its lesions, if it has been scored for any. Later formats add its "ctr" and its "calls".
 FilmScores = dict[str, Any]
 Subject = Setup | StoredModel
 
@@ -148,7 +149,23 @@ def _film_scores(film: CaseScores) -> FilmScores:
         "by_unit": film.by_unit,
         "ctr_error": math.nan if film.reference_ctr is None else film.ctr_error,
         "tallies": {name: tally._asdict() for name, tally in film.tallies.items()},
+        "ctr": None if math.isnan(film.ctr) else film.ctr,
+        "calls": _calls(film),
     }
+
+
+def _calls(film: CaseScores) -> dict[str, tuple[str, str]]:
+    """Returns what a user would be told of each finding, and what the labels say of it."""
+    words = {True: "yes", False: "no", None: "not comparable"}
+    is_withheld = bool(film.doubt and film.doubt.is_withheld)
+    calls = {}
+    for name, tally in film.tallies.items():
+        call = "withheld" if is_withheld and not tally.marked_px else words[tally.marked_px > 0]
+        calls[name] = call, words[tally.true_px > 0]
+    if film.doubt and (film.reference_ctr or not math.isnan(film.ctr)):
+        truth = words[film.reference_ctr > ENLARGED] if film.reference_ctr else ""
+        calls["enlarged"] = "withheld" if is_withheld else words[film.doubt.enlarged], truth
+    return calls
 
 
 def _label(arm: Arm, division: Division) -> str:

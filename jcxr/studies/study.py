@@ -21,18 +21,24 @@ from jcxr.io.tables import format_table
 from jcxr.model_files.locations import Location
 from jcxr.model_files.reading import read_segmenter
 from jcxr.reporting import studies
+from jcxr.reporting.markup import latex_table, markdown_table
 from jcxr.runtime.compilation_cache import cache_compilations
-from jcxr.studies import table
+from jcxr.studies import calls, table
 from jcxr.studies.design import Arm, Design, arms, check_member_count, divisions, site_of
 from jcxr.studies.disturbances import DEFAULT_DISTURBANCES, Disturbance
 from jcxr.studies.members import Member, Subject
-from jcxr.workflows.evaluate.selection import require_shared_split, require_unseen
+from jcxr.workflows.evaluate.selection import (
+    accepted_truth_notes,
+    require_shared_split,
+    require_unseen,
+)
 from jcxr.workflows.train import run_folder
 from jcxr.workflows.train.setup import Setup, set_up
 
 logger = logging.getLogger(__name__)
 
 _OUTPUTS = ("scores.csv", "table.csv", "plot.png", "report.html")
+_EXTRAS = ("table.md", "table.tex", "changed.csv")  # A person's file of such a name stays.
 
 
 class StudyTable(NamedTuple):
@@ -42,11 +48,13 @@ class StudyTable(NamedTuple):
         rows: of `table.csv`.
         metric: the one that is plotted.
         description: of the films that were scored.
+        changed_calls: how many rows `changed.csv` has.
     """
 
     rows: list[dict[str, Any]]
     metric: str
     description: str
+    changed_calls: int
 
 
 class StudyResult(NamedTuple):
@@ -104,7 +112,7 @@ class Study:
             failures = self._run_members(only)
             done = [member for member in members if self.is_done(member)]
             if not done or (only is not None and len(done) < len(members)):
-                for name in _OUTPUTS:  # They are of other members, or of other data.
+                for name in (*_OUTPUTS, *_EXTRAS):  # They are of other members, or of other data.
                     out.remove(name)
                 return StudyResult(None, len(done), failures)
             # Folds are pooled, so an arm that lacks one would be scored on other films.
@@ -152,16 +160,22 @@ class Study:
         if any(case.synthetic for member in members for case in member.division.scored):
             description += ", with synthetic films"
 
-        plot = studies.plot(rows, metric)
+        plot, changed = studies.plot(rows, metric), calls.changed_calls(members)
+        cells = studies.table_cells(rows, metric)
+        extras = markdown_table(cells), latex_table(cells), format_table(calls.COLUMNS, changed)
         files: dict[str, bytes | str] = {
             "scores.csv": format_table(table.SCORE_COLUMNS, films),
             "table.csv": format_table(table.COLUMNS, rows),
             "plot.png": plot,
-            "report.html": studies.page(rows, metric, plot, description, self._notes + failures),
+            "report.html": studies.page(
+                rows, metric, plot, description, self._notes + failures, changed
+            ),
         }
         with self._out.exclusively():
             self._out.write(files)
-        return StudyTable(rows, metric, description)
+            for name, text in zip(_EXTRAS, extras, strict=True):
+                self._out.offer(name, text.encode(errors="backslashreplace"))
+        return StudyTable(rows, metric, description, len(changed))
 
 
 def _check_folder(out: Path) -> None:
@@ -218,6 +232,10 @@ def _plan_members(design: Design, out: Path, split_version: int) -> tuple[list[M
         for index, division in enumerate(all_divisions):
             unseen = require_unseen(trained, division.scored, cases, notes, fingerprints)
             all_divisions[index] = dataclasses.replace(division, scored=unseen)
+    scored = list({case.id: case for each in all_divisions for case in each.scored}.values())
+    notes += [
+        note for arm in all_arms if arm.model for note in accepted_truth_notes(arm.model, scored)
+    ]
     members = [
         Member.of(arm, subjects[arm.label], division, fingerprints, out)
         for arm in all_arms

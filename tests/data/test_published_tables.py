@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from jcxr.data.folder import load_datasets
-from jcxr.workflows.predict.inputs import find_inputs, listed_views
+from jcxr.workflows.predict.inputs import find_inputs, listed_facts
 from tests.support import picture, rows_of, save
 
 NIH = """\
@@ -61,7 +61,8 @@ def test_every_command_finds_the_same_patients_splits_and_views(table, films, sp
 
     def views(*paths):
         files = find_inputs(paths).values()
-        return list(map(listed_views(paths, files).get, files))
+        listed = listed_facts(paths, files)
+        return [listed[file].view or None if file in listed else None for file in files]
 
     assert views(tmp_path) == views(tmp_path / "images") == ["PA", "AP", "PA"]
     assert views(tmp_path / f"images/{films[1]}.jpg") == ["AP"]

@@ -16,7 +16,7 @@ from jcxr.inference.pipeline import Pipeline
 from jcxr.inference.preprocessor import Preprocessor
 from jcxr.inference.segmenter import Segmentation
 from jcxr.reporting import report
-from jcxr.workflows.predict.film_outputs import describe
+from jcxr.workflows.predict.cells import describe
 from tests.support import box, chest
 
 MAPS = {name: np.float32(mask.repeat(4, 0).repeat(4, 1)) for name, mask in chest().items()}

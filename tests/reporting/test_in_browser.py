@@ -1,13 +1,8 @@
-import shutil
-
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support import chest, picture, save, save_masks, summary_of
+from tests.support import CHROMIUM, chest, picture, save, save_masks, summary_of
 
-CHROMIUM = next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
 MARKUP = '<img src=x onerror=alert(1)> & "$x^$"'
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no Chromium on PATH")

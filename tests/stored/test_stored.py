@@ -160,7 +160,7 @@ def test_results_resume_and_lose_nothing(name, tmp_path, jcxr_cli):
     assert [path.read_bytes() == content for path, content in before.items()] == [True, False]
     a, b, c = rows_of(out / "results.csv")
     assert (a["note"], "Kept" in a["message"], c["status"]) == ("seen", False, "mine")
-    assert (b["ctr"], "Kept masks/heart/b.png" in b["message"]) == ("", True)
+    assert (b["reviewed"], b["heart_width_px"]) == ("corrected", "40")
 
 
 @pytest.mark.parametrize(("version", "status"), [(None, 0), (1, 0), (2, 2), ("one", 2)])

@@ -43,10 +43,12 @@ class ModelId(NamedTuple):
     Attributes:
         name: what its user calls it, such as `default`. It enters no UID.
         digest: 16 hexadecimal digits that differ between models.
+        standing: "flagged", or "accepted" or "corrected" by a person, or else empty.
     """
 
     name: str
     digest: str
+    standing: str = ""
 
 
 class SourceImage(pydicom.Dataset):
@@ -117,7 +119,7 @@ def result_uid(source: SourceImage, model: ModelId, result: object) -> str:
 
     `result` is all that the object says of the film, in values that JSON can hold.
     """
-    return uid_of(source.digest, model.digest, result)
+    return uid_of(source.digest, model.digest, result, *filter(None, [model.standing]))
 
 
 def new_instance(uid: str, model: ModelId, series_number: int, title: str) -> dict[str, Any]:
@@ -130,10 +132,13 @@ def new_instance(uid: str, model: ModelId, series_number: int, title: str) -> di
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(
         PRIVATE_SCHEME, name=f"{NAME}'s own terms", responsible_organization=NAME
     )
+    origins = {"accepted": "person accepted it", "corrected": "edited by a person"}
+    origins["flagged"] = f"flagged, model {model.digest[:8]}"
+    origin = origins.get(model.standing, f"model {model.digest[:8]}")
     return {
         "series_instance_uid": uid_of("series", uid),
         "series_number": series_number,
-        "series_description": f"{NAME} {title}, model {model.digest[:8]}. {CAUTION}",
+        "series_description": f"{NAME} {title}, {origin}. {CAUTION}",
         "sop_instance_uid": uid,
         "instance_number": 1,
         "manufacturer": NAME,

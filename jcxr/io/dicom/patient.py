@@ -31,12 +31,17 @@ def read_patient(path: str) -> DicomPatient | None:
         None if the PatientID is missing, or is a placeholder such as ANONYMOUS.
     """
     with open_dicom(path, pixels=False) as header:
-        patient_id = _folded_text(header, "PatientID")
-        issuer = _folded_text(header, "IssuerOfPatientID")
-        birth_date = _folded_text(header, "PatientBirthDate")
-        sex = _folded_text(header, "PatientSex")
-        for qualifiers in header.get("IssuerOfPatientIDQualifiersSequence") or ():
-            issuer = issuer or text_of(qualifiers, "UniversalEntityID")
+        return patient_of(header)
+
+
+def patient_of(header: pydicom.Dataset) -> DicomPatient | None:
+    """Returns what `read_patient` does, from a header that is open."""
+    patient_id = _folded_text(header, "PatientID")
+    issuer = _folded_text(header, "IssuerOfPatientID")
+    birth_date = _folded_text(header, "PatientBirthDate")
+    sex = _folded_text(header, "PatientSex")
+    for qualifiers in header.get("IssuerOfPatientIDQualifiersSequence") or ():
+        issuer = issuer or text_of(qualifiers, "UniversalEntityID")
     if is_placeholder(patient_id) or not patient_id.strip("0"):
         return None
     return DicomPatient(

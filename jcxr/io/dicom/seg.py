@@ -18,7 +18,12 @@ _HUE_STEP = 0.382  # The golden angle, in turns, keeps any number of colours apa
 
 
 def encode_seg(
-    source: derived.SourceImage, masks: Masks, *, lesions: Collection[str], model: derived.ModelId
+    source: derived.SourceImage,
+    masks: Masks,
+    *,
+    lesions: Collection[str],
+    model: derived.ModelId,
+    edited: Collection[str] = (),
 ) -> bytes:
     """Encodes each mask as a binary segment, so that masks may overlap.
 
@@ -27,6 +32,7 @@ def encode_seg(
         masks: boolean (H, W) by structure, on the film's grid.
         lesions: the structures that are lesions. All others are organs.
         model: what made the masks.
+        edited: the structures that a person changed afterwards.
 
     Returns:
         The content of a DICOM file.
@@ -36,7 +42,9 @@ def encode_seg(
     result = ["SEG", kinds, array_digest(np.packbits(frames))]
     uid = derived.result_uid(source, model, result)
     segments = [
-        _describe_segment(number, name, is_lesion=name in lesions, model=model)
+        _describe_segment(
+            number, name, is_lesion=name in lesions, is_edited=name in edited, model=model
+        )
         for number, name in enumerate(masks, 1)
     ]
     segmentation = hd.seg.Segmentation(
@@ -49,6 +57,8 @@ def encode_seg(
         omit_empty_frames=False,
         **derived.new_instance(uid, model, _SERIES_NUMBER, "segmentation"),
     )
+    if edited:
+        segmentation.ContentDescription = "Drawn by a model and edited by a person"
     segmentation.ContentCreatorName = ""  # DCMTK warns without it.
     # highdicom draws this UID at random.
     for item in (*segmentation.DimensionOrganizationSequence, *segmentation.DimensionIndexSequence):
@@ -57,7 +67,7 @@ def encode_seg(
 
 
 def _describe_segment(
-    number: int, name: str, *, is_lesion: bool, model: derived.ModelId
+    number: int, name: str, *, is_lesion: bool, is_edited: bool, model: derived.ModelId
 ) -> hd.seg.SegmentDescription:
     """Describes what one segment shows, and which model drew it."""
     concept = concept_of(name, is_lesion=is_lesion)
@@ -75,7 +85,7 @@ def _describe_segment(
         segment_label=long_string(name),
         segmented_property_category=concept.category,
         segmented_property_type=hd.seg.SegmentedPropertyType(concept.type, sides),
-        algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+        algorithm_type="SEMIAUTOMATIC" if is_edited else "AUTOMATIC",
         algorithm_identification=algorithm,
         display_color=hd.color.CIELabColor.from_rgb(red, green, blue),
     )

@@ -44,6 +44,7 @@ LAYOUTS = {
     "slicer": ("label_maps", "volumes"),
     "nnunet": ("nnunet", "nnunet"),
     "dicom-seg": ("dicom_seg", "dicom_seg"),
+    "rle": ("run_lengths", "run_lengths"),
 }
 
 
@@ -76,7 +77,7 @@ def import_dataset(layout: str, request: ImportRequest, folder: Path) -> ImportR
     A film that cannot be imported is a failure, and the rest go on.
     """
     if layout not in LAYOUTS:
-        raise InputError(f"There is no layout {layout}. {suggest(layout, LAYOUTS)}")
+        raise InputError(f"There is no layout {layout}. {suggest(layout, [*LAYOUTS, 'reviewed'])}")
     labels = LabelMapping(request.labels)
     listing = _list_source(layout, request)
     id_counts = collections.Counter(item.id.casefold() for item in listing.items)
@@ -143,12 +144,26 @@ def _write(
 def _masks(
     item: ImportItem, shape: tuple[int, ...], labels: LabelMapping, kinds: Kinds, *, published: bool
 ) -> dict[str, np.ndarray]:
-    """Draws a film's masks. Every chest has its organs, so an empty one is left unlabelled."""
+    """Draws a film's masks, and checks them."""
     masks = {name: np.zeros(shape, bool) for name in map(labels.structure, item.checked) if name}
     for label, mask in item.draw(shape):
         check_size("its mask", mask, "the film", shape)
         if name := labels.structure(label):
             masks[name] = masks.get(name, False) | mask
+    return check_masks(masks, kinds, published=published)
+
+
+def check_masks(
+    masks: dict[str, np.ndarray], kinds: Kinds, *, published: bool
+) -> dict[str, np.ndarray]:
+    """Returns a film's masks as labels. Every chest has its organs, so an empty one is left out.
+
+    Args:
+        published: whether sides that are swapped may be put right, and not refused.
+
+    Raises:
+        InputError: if a mask is inverted, turned or on the wrong side.
+    """
     for name, mask in masks.items():
         if border_fraction(mask) > 0.9:
             raise InputError(

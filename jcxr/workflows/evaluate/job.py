@@ -55,7 +55,7 @@ def _choose_cases(
     chosen = selection.select(cases, split, selection.rule_of(model, own_rule), notes, model)
     if split == "test":
         chosen = selection.require_unseen([model], chosen, cases, notes)
-    return chosen, notes + patient_notes(cases)
+    return chosen, notes + selection.accepted_truth_notes(model, chosen) + patient_notes(cases)
 
 
 def _score_checkpoints(

@@ -1,6 +1,6 @@
 """Scores one folder of masks against another, with no model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +17,10 @@ from jcxr.imaging.structures import (
     sort_structures,
     with_unions,
 )
+from jcxr.io import mask_table
 from jcxr.io.files import require_folder
 from jcxr.io.film import Film
+from jcxr.io.mask_table import TableMask
 from jcxr.io.masks import read_greys, read_mask
 from jcxr.workflows.evaluate import scoring
 from jcxr.workflows.evaluate.masks import MaskScores, Predicted, score_masks, summarise_masks
@@ -29,7 +31,7 @@ from jcxr.workflows.evaluate.selection import select
 def score_folder(
     predicted: Path, truth: Path, out: Path, options: ScoringOptions, seed: int = 0
 ) -> MaskScores:
-    """Scores `predicted/masks` against `truth/masks`, and writes the scores to `out`.
+    """Scores the masks or `masks.csv` of `predicted` against `truth/masks`, into `out`.
 
     A predicted mask that is missing or unreadable counts as empty, and as a failure.
 
@@ -38,7 +40,8 @@ def score_folder(
     """
     for folder in (predicted, truth):
         require_folder(folder)
-        if not (folder / "masks").is_dir():
+        has_table = folder is predicted and (folder / mask_table.FILE_NAME).is_file()
+        if not has_table and not (folder / "masks").is_dir():
             raise InputError(f"{folder} has no masks folder. Give the folder that holds masks/.")
     faults: list[str] = []
     cases = identify_patients(list_cases(truth, faults))
@@ -77,13 +80,16 @@ class _SavedPredictions:
     """Reads the masks and heat maps that a model wrote to `folder`.
 
     Attributes:
-        paths: of the masks, by the id of their case and then by structure.
+        paths: of the masks, or their rows of `masks.csv`, by case id and then by structure.
         structures: those that any film has a mask of.
         failures: a message for each file that was missing or could not be used.
     """
 
     def __init__(self, folder: Path, cases: Sequence[Case], faults: list[str]) -> None:
-        paths = list_masks(folder, faults)
+        paths: dict[str, Mapping[str, str | TableMask]] = {**list_masks(folder, faults)}
+        if (table := folder / mask_table.FILE_NAME).is_file():
+            for name, masks in mask_table.read_mask_table(table).items():
+                paths[name] = {**masks, **paths.get(name, {})}  # A file is a person's later edit.
         # If `predict` was given a whole data set, its ids start with the folder of the images.
         ids_match = paths.keys() & {case.id for case in cases}
         has_prefix = not ids_match and any(name.startswith("images/") for name in paths)
@@ -118,8 +124,8 @@ class _SavedPredictions:
         masks = {name: np.zeros(shape, bool) for name in self.structures - derived_unions}
         for name, path in paths.items():
             try:
-                mask = read_mask(path)
-                check_size(path, mask, next(iter(case.masks.values())), shape)
+                mask = read_mask(path) if isinstance(path, str) else path.decode()
+                check_size(str(path), mask, next(iter(case.masks.values())), shape)
                 masks[name] = mask
             except InputError as error:
                 self.failures.append(f"Scored as empty: {error}")
@@ -132,7 +138,7 @@ class _SavedPredictions:
             path = str(self._folder / "heat" / name / f"{self._prefix}{case.id}.png")
             try:
                 greys = read_greys(path)
-                check_size(path, greys, paths[name], shape)
+                check_size(path, greys, str(paths[name]), shape)
                 heat[name] = greys
             except InputError as error:
                 self.failures.append(f"Scored as cold: {error}")

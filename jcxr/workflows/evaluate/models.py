@@ -78,7 +78,8 @@ def score_pipeline(
         if after_each:
             after_each(case, context, truth)
         measured, uncertainty, _ = prediction.estimate
-        doubt = Doubt(bool(prediction.flags), uncertainty, measured.chest.tilt if measured else 0)
+        tilt = measured.chest.tilt if measured else 0
+        doubt = Doubt(bool(prediction.flags), uncertainty, tilt, prediction.enlarged)
         return Predicted(prediction.masks, prediction.heat, prediction.labels, doubt)
 
     scored = score_masks(usable, predict, lesions, options, disturb)

@@ -12,6 +12,7 @@ from jcxr.data.splits import is_drawn, split_cases
 from jcxr.errors import InputError, refuse_faults
 from jcxr.io.files import digest_of
 from jcxr.model_files.locations import Location, is_bundled
+from jcxr.model_files.reading import file_digest
 from jcxr.runtime import cluster
 from jcxr.workflows.evaluate import film_records
 from jcxr.workflows.evaluate.film_records import FilmRecord
@@ -151,4 +152,15 @@ def unrecorded_notes(models: Sequence[Location]) -> list[str]:
         f"{model} has no record of the films that it learned from, as its run folder has."
         for model in models
         if not is_bundled(model) and not film_records.folder_of(model)
+    ]
+
+
+def accepted_truth_notes(model: Location, cases: Sequence[Case]) -> list[str]:
+    """Returns a note if the truth of any of `cases` is `model`'s own output, which was accepted."""
+    sources = [case.columns.get("accepted_from") for case in cases if case.masks]
+    if not any(sources) or not (count := sources.count(file_digest(model))):
+        return []
+    return [
+        f"On {count} of {len(sources)} films, some of the truth is the output of {model} that a "
+        "person accepted. That favours it over any other model."
     ]

@@ -2,33 +2,30 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jcxr.data.film_labels import Head
-from jcxr.evaluation.ctr import Measurement
-from jcxr.evaluation.zones import ZONES
-from jcxr.imaging.structures import Structures, names_with_unions, related_names, sort_structures
-from jcxr.inference.lesions import Lesions
+from jcxr.imaging.morphology import bounding_box, enclosing_box
+from jcxr.imaging.structures import (
+    LUNG_FIELDS,
+    Structures,
+    names_with_unions,
+    related_names,
+    sort_structures,
+)
 from jcxr.inference.prediction import Prediction
 from jcxr.io.masks import encode_greys, encode_mask
 from jcxr.methods.bone_suppression import Suppression
-from jcxr.reporting import text
+from jcxr.reporting.overlays import add_caption
 
-COLUMNS = (
-    *("id", "status", "ctr", "message", "heart_width_px", "chest_width_px", "view", "file"),
-    *("enlarged", "quality", "heart_width_mm", "chest_width_mm", "spacing_source"),
-    *("view_source", "ctr_low", "ctr_high", "ctr_uncertainty", "tilt"),
-)
-# The columns that follow from the masks of the heart and the lungs.
-MEASUREMENTS = (
-    *("ctr", "enlarged", "heart_width_px", "chest_width_px"),
-    *("ctr_low", "ctr_high", "ctr_uncertainty", "tilt"),
-    *("heart_width_mm", "chest_width_mm", "spacing_source"),
-)
+if TYPE_CHECKING:
+    from jcxr.io.dicom.derived import ModelId
+
+_CROP_MARGIN = 0.05  # Of the lungs' extent, on each side.
+_CAPTURE_SIDE = 1536  # The most that a Secondary Capture has, in pixels.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +39,8 @@ class ResultsSchema:
         overlays: whether each film has an overlay file.
         labels: the columns of `cases.csv` that the model predicts.
         model_labelled: the structures that it learned from a model's outlines alone.
+        tags: the columns that hold a header's text, as the user asked.
+        mask_table: whether masks go into one table, and not into files.
     """
 
     columns: Sequence[str]
@@ -51,6 +50,8 @@ class ResultsSchema:
     overlays: bool
     labels: Sequence[str] = ()
     model_labelled: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    mask_table: bool = False
 
     @functools.cached_property
     def mask_names(self) -> list[str]:
@@ -63,7 +64,8 @@ class ResultsSchema:
             *(mask_file(structure, name) for structure in self.mask_names),
             *(heat_file(lesion, name) for lesion in self.lesions),
             *([] if self.structures else [suppressed_file(name)]),
-            *(stages_file(name), overlay_file(name), seg_file(name), sr_file(name)),
+            stages_file(name),
+            *files_drawn_from_masks(name),
         ]
 
 
@@ -102,6 +104,21 @@ def sr_file(name: str) -> str:
     return f"dicom/sr/{name}.dcm"
 
 
+def capture_file(name: str) -> str:
+    """Returns the path of a film with its outlines, as a DICOM Secondary Capture."""
+    return f"dicom/sc/{name}.dcm"
+
+
+def crop_file(name: str) -> str:
+    """Returns the path of a film that is cut to its lungs."""
+    return f"crops/{name}.png"
+
+
+def files_drawn_from_masks(name: str) -> list[str]:
+    """Lists the files of a film that a change to its masks outdates."""
+    return [overlay_file(name), crop_file(name), seg_file(name), sr_file(name), capture_file(name)]
+
+
 def pictures_of_any_model(folder: Path, name: str) -> list[str]:
     """Lists where a results folder may have a film's masks, heat maps or picture without bones."""
     return [
@@ -111,102 +128,70 @@ def pictures_of_any_model(folder: Path, name: str) -> list[str]:
     ]
 
 
-def columns(lesions: Sequence[str], heads: Sequence[Head]) -> list[str]:
-    """Lists the columns of `results.csv` for a model that finds `lesions` and has `heads`."""
-    facts = ("found", "score", *ZONES)
-    of_lesions = [f"{name}_{fact}" for name in lesions for fact in facts]
-    return [*COLUMNS, *of_lesions, *(column for head in heads for column in _head_columns(head))]
-
-
-def _head_columns(head: Head) -> list[str]:
-    """Names the column of a head's predicted value, and then those of its probabilities."""
-    value = text.predicted_column(head.column)
-    return [value, *(f"{value}_{name}" for name in head.classes)]
-
-
-def describe(result: Prediction | Suppression, view_source: str = "") -> dict[str, Any]:
-    """Returns a film's cells of `results.csv`.
-
-    Args:
-        view_source: what stated the film's view, if anything did.
-    """
-    row: dict[str, Any] = {
-        "status": "flagged" if result.flags else "ok",
-        "message": " ".join(result.flags + result.notes),
-        "view": result.film.view,
-        "view_source": view_source,
-    }
-    if isinstance(result, Suppression):
-        return row
-    if not result.film.view:
-        assumed = "assumed" if result.measurement else ""
-        row |= {"view": result.view, "view_source": "predicted" if result.view else assumed}
-    if result.estimate.uncertainty is not None:
-        row["ctr_uncertainty"] = round(result.estimate.uncertainty, 4)
-    row["quality"] = round(result.quality, 4)
-    for name, lesions in _known_lesions(result).items():
-        row[f"{name}_found"] = "yes" if result.masks[name].any() else "no"
-        figures = {"score": lesions.score, **lesions.shares}
-        row |= {f"{name}_{key}": round(value, 6) for key, value in figures.items()}
-    for label in result.labels.values():
-        cells = [label.value, *(round(score, 6) for score in label.scores.tolist())]
-        row |= zip(_head_columns(label.head), cells, strict=True)
-    if result.measurement:
-        row |= _ctr_cells(result, result.measurement)
-    return row
-
-
-def _ctr_cells(result: Prediction, measured: Measurement) -> dict[str, Any]:
-    film = result.film
-    cells: dict[str, Any] = {
-        "ctr": round(measured.ctr, 4),
-        "enlarged": {True: "yes", False: "no", None: "not comparable"}[result.enlarged],
-    }
-    if interval := result.ctr_interval:
-        cells |= {"ctr_low": round(interval[0], 4), "ctr_high": round(interval[1], 4)}
-    if measured.chest.tilt:
-        cells["tilt"] = measured.chest.tilt
-    for name, span in (("heart", measured.heart), ("chest", measured.chest)):
-        cells[f"{name}_width_px"] = span.width
-        if film.spacing_mm:
-            cells[f"{name}_width_mm"] = round(span.width * span.pixel_mm(film.spacing_mm), 1)
-            cells["spacing_source"] = film.spacing_source
-    return cells
-
-
-def _known_lesions(prediction: Prediction) -> dict[str, Lesions]:
-    """Returns the lesions to report. A flagged film is never said to be free of one."""
-    lesions = prediction.lesions.items()
-    return {name: found for name, found in lesions if name not in prediction.unknown}
-
-
-def encode_pictures(name: str, result: Prediction | Suppression) -> dict[str, bytes]:
-    """Encodes a film's masks and heat maps, or its picture without bones, by file name."""
+def encode_pictures(
+    name: str, result: Prediction | Suppression, *, masks: bool
+) -> dict[str, bytes]:
+    """Encodes a film's heat maps and perhaps its `masks`, or its picture without bones, by name."""
     if isinstance(result, Suppression):
         return {suppressed_file(name): encode_greys(result.suppressed, np.uint16)}
-    files = {
-        mask_file(structure, name): encode_mask(mask)
-        for structure, mask in result.masks.items()
-        if structure not in result.unknown
-    }
-    for structure, lesions in _known_lesions(result).items():
-        files[heat_file(structure, name)] = encode_greys(lesions.heat)
+    known = result.known_masks
+    files = {mask_file(each, name): encode_mask(known[each]) for each in known} if masks else {}
+    for lesion in filter(known.__contains__, result.lesions):
+        files[heat_file(lesion, name)] = encode_greys(result.lesions[lesion].heat)
     return files
 
 
-def encode_dicom(
-    name: str, prediction: Prediction, model_name: str, model_digest: str
-) -> dict[str, bytes]:
-    """Encodes a film's segmentation and any measurement report, by their files' names."""
-    from jcxr.io.dicom import derived, seg, sr  # highdicom takes half a second to import.
+def encode_crop(name: str, prediction: Prediction, *, masked: bool) -> dict[str, bytes]:
+    """Encodes the part of a film round its lungs, if it has any, with bone bright.
 
-    film = prediction.film
+    Args:
+        masked: whether all but the lungs is black.
+    """
+    lungs = prediction.masks["lungs"]
+    if not lungs.any():
+        return {}
+    fields = [mask for each, mask in prediction.masks.items() if each in LUNG_FIELDS and mask.any()]
+
+    def widened(span: slice) -> slice:
+        margin = round(_CROP_MARGIN * (span.stop - span.start))
+        return slice(max(span.start - margin, 0), span.stop + margin)
+
+    box = tuple(map(widened, enclosing_box(list(map(bounding_box, fields)))))
+    pixels = prediction.film.pixels[box]
+    pixels = 1 - pixels if prediction.negative else pixels
+    return {crop_file(name): encode_greys(pixels * lungs[box] if masked else pixels)}
+
+
+def encode_dicom(
+    name: str, prediction: Prediction, model: "ModelId", edited: Collection[str], *, capture: bool
+) -> dict[str, bytes]:
+    """Encodes a film's segmentation and any measurement report, by their files' names.
+
+    Args:
+        edited: the structures that a person changed.
+        capture: whether to add the film with its outlines, as a Secondary Capture.
+    """
+    from jcxr.io.dicom import derived, seg, sr  # highdicom takes half a second to import.
+    from jcxr.io.dicom.capture import encode_capture
+
+    film, known = prediction.film, prediction.known_masks
+    if not known:
+        return {}
     source = derived.read_source_image(film.source)
-    model = derived.ModelId(model_name, model_digest)
-    masks = {each: prediction.masks[each] for each in Structures.of(prediction.masks).names}
+    masks = {each: known[each] for each in Structures.of(known).names}
     lesions = names_with_unions(prediction.lesions)
-    files = {seg_file(name): seg.encode_seg(source, masks, lesions=lesions, model=model)}
+    files = {
+        seg_file(name): seg.encode_seg(source, masks, lesions=lesions, model=model, edited=edited)
+    }
     measured = prediction.measurement
+    if capture:
+        words = [f"CTR {measured.ctr:.3f}"] if measured else []
+        picture = prediction.overlay(longest_side=min(max(film.pixels.shape), _CAPTURE_SIDE))
+        add_caption(
+            picture,
+            ". ".join([*words, *filter(None, [model.standing.capitalize()]), derived.CAUTION]),
+        )
+        files[capture_file(name)] = encode_capture(source, np.asarray(picture), model)
     if not measured:
         return files
     facts = [f"Millimetres are from {film.spacing_source}."] if film.spacing_mm else []

@@ -3,18 +3,20 @@
 import base64
 import dataclasses
 import errno
-import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jcxr.data.film_checks import without_checks
 from jcxr.errors import InputError
+from jcxr.imaging.structures import with_unions
 from jcxr.inference.context import FilmContext
+from jcxr.inference.measuring import CtrEstimate
 from jcxr.inference.pipeline import Pipeline
 from jcxr.inference.prediction import Prediction
 from jcxr.io.files import digest_of, file_state
-from jcxr.io.film import Film
+from jcxr.io.film import Film, film_digest
+from jcxr.io.mask_table import decode_masks, encode_masks
 from jcxr.io.masks import encode_greys
 from jcxr.io.output_folder import OutputFolder
 from jcxr.io.reader import is_dicom, read
@@ -22,14 +24,18 @@ from jcxr.io.views import merge_listed_view
 from jcxr.methods.bone_suppression import Suppression
 from jcxr.model_files.building import Builder
 from jcxr.model_files.contents import StoredModel, suppresses_bones
-from jcxr.model_files.locations import UNSUPERVISED, Location, locate
-from jcxr.model_files.reading import read_model
+from jcxr.model_files.locations import Location
+from jcxr.model_files.reading import file_digest, read_model
 from jcxr.reporting import overlays
 from jcxr.reporting.sheets import contact_sheet
-from jcxr.workflows.predict import film_outputs, migrations
+from jcxr.workflows.predict import cells, edited_files, film_outputs, mask_spool, reviews
 from jcxr.workflows.predict.film_outputs import ResultsSchema
-from jcxr.workflows.predict.journal import JournalEntry
-from jcxr.workflows.predict.publishing import ReportPictures
+from jcxr.workflows.predict.inputs import Listed
+from jcxr.workflows.predict.journal import FACTS, JournalEntry
+from jcxr.workflows.predict.reviews import Revision
+from jcxr.workflows.predict.screening import screen
+
+Row = dict[str, Any]
 
 # After one of these, no other film could be written either.
 _FATAL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
@@ -40,12 +46,16 @@ class OutputOptions:
     """Says what to write besides masks and CTRs.
 
     Attributes:
-        dicom: a segmentation and a measurement report for each DICOM film that is not flagged.
+        dicom: a segmentation and a measurement report for each DICOM film.
         pictures: overlays in the report.
         tags: DICOM keywords, whose values become columns of `results.csv`.
         view: of the films whose files do not say.
         stages: a sheet of the model's stages for each film.
         overlays: each film's overlay as a file too.
+        capture: with `dicom`, that overlay as a Secondary Capture too.
+        crop, mask_crops: each film cut to its lungs, and with all else black.
+        mask_table: the masks in one table, in place of their files.
+        skip: whether to skip what is stated to be no frontal chest film.
     """
 
     dicom: bool = False
@@ -54,11 +64,11 @@ class OutputOptions:
     view: str = ""
     stages: bool = False
     overlays: bool = False
-
-    def __repr__(self) -> str:
-        # Journals hold digests of this text. If it changed, finished films would be done again.
-        fields = ", ".join(f"{key}={value!r}" for key, value in dataclasses.asdict(self).items())
-        return f"Options({fields})"
+    capture: bool = False
+    crop: bool = False
+    mask_crops: bool = False
+    mask_table: bool = False
+    skip: bool = True
 
 
 class FilmProcessor:
@@ -66,23 +76,22 @@ class FilmProcessor:
 
     Args:
         inputs: the films' files, by id.
-        views: those that `cases.csv` files list, by file.
+        listed: what `cases.csv` files say of them, by file.
 
     Attributes:
         schema: what the model's results look like.
-        pictures: the overlays that the report is to show.
         job: a digest of the model and the options.
     """
 
     def __init__(
         self,
         inputs: Mapping[str, str],
-        views: Mapping[str, str],
+        listed: Mapping[str, Listed],
         model: Location,
         options: OutputOptions,
     ) -> None:
         self.inputs = inputs
-        self._views = views
+        self._listed = listed
         self._options = options
         self._tags: Sequence[str] = ()
         if options.tags:
@@ -93,38 +102,44 @@ class FilmProcessor:
         stored = read_model(model)
         if options.stages and suppresses_bones(stored):
             raise InputError(f"{model} has no stages to draw. Leave out --stages.")
+        if options.crop and "lungs" not in stored.structures.supervised:
+            raise InputError(f"{model} draws no lungs to crop to. Leave out --crop.")
         self._predictor = Builder().predictor(stored)
         names, lesions = stored.structures.names, stored.structures.lesions
         heads = without_checks(stored.heads)
         self.schema = ResultsSchema(
-            columns=[*film_outputs.columns(lesions, heads), *self._tags],
+            columns=[*cells.columns(stored.structures, heads), *self._tags],
             structures=names,
             lesions=lesions,
             caveat=_caveat(stored),
             overlays=options.overlays,
             labels=[head.column for head in heads],
             model_labelled=stored.model_labelled,
+            tags=self._tags,
+            mask_table=options.mask_table,
         )
-        self.pictures = ReportPictures(lesions)
-
-        content = str(model).encode() if model in UNSUPERVISED else locate(model).read_bytes()
+        self._spool = mask_spool.MaskSpool()
         self._model_name = os.path.basename(os.path.abspath(model))
-        self._model_digest = hashlib.sha256(content).hexdigest()
+        self._model_digest = file_digest(model)
         self.job = digest_of((self._model_digest, options))
 
-    def is_current(self, entry: JournalEntry) -> bool:
-        """Says whether `entry` is of a film of this batch as it is now, by this model and flags."""
-        file = self.inputs.get(entry.row["id"])
-        if not file:
-            return False
-        view = self._views.get(file, "")
-        if entry.film:
-            return entry.stamp == self._stamp(file, view)
-        # Version 1 has None for the view of a film that is in no data set.
-        is_same = entry.stamp in (self._stamp(file, view), self._stamp(file, view or None))
-        return is_same and migrations.still_holds(entry.row, view)
+    def is_current(self, out: OutputFolder, entry: JournalEntry) -> bool:
+        """Says whether `entry` is of a film of this batch as it is now, by this model and flags.
 
-    def process(self, out: OutputFolder, name: str, earlier_film: str) -> JournalEntry:
+        It is not if a person has reviewed the film, or changed its masks, since.
+        """
+        name, facts = entry.row["id"], entry.row.get(FACTS)
+        if name not in self.inputs or facts is None or entry.stamp != self._stamp(name):
+            return False
+        if "spooled" in facts and mask_spool.read_spooled(out, entry.row) is None:
+            return False
+        if "review" not in facts:
+            return True
+        return facts["review"] == self._review_stamp(out, name, reviews.history(out.path, name))
+
+    def process(
+        self, out: OutputFolder, name: str, earlier_film: str, wants_picture: Callable[[Any], bool]
+    ) -> JournalEntry:
         """Writes a film's outputs, and deletes those of its earlier ones that they outdate.
 
         A film that cannot be done gets a `failed` row, and loses all its earlier outputs.
@@ -132,15 +147,19 @@ class FilmProcessor:
         Args:
             name: the film's id.
             earlier_film: the digest of the film that had this id before, if it is known.
+            wants_picture: says of a row whether the report is to show its film.
         """
         file = self.inputs[name]
-        stamp = self._stamp(file, self._views.get(file, ""))
-        row: dict[str, Any] = {"id": name, "file": file}
+        entry = JournalEntry(self._stamp(name), {"id": name, "file": file}, [])
+        row = entry.row
         try:
             row |= self._read_tags(file)  # First, so that a failed row can be joined by them too.
-            entry, files = self._predict(stamp, row)
-            for output, content in files.items():
-                out.offer(output, content)
+            screened = screen(file, self._listed.get(file, Listed()))
+            row[FACTS] = screened.study
+            if screened.reason and self._options.skip:
+                row |= {"status": "skipped", "message": screened.reason, "view": screened.view}
+            else:
+                entry = self._predict(out, entry, earlier_film, wants_picture)
             is_other_film = earlier_film not in ("", entry.film)
             self._remove_outputs(out, name, keep=entry.outputs, of_any_model=is_other_film)
             return entry
@@ -153,10 +172,14 @@ class FilmProcessor:
         except Exception as error:  # Its text might quote a header.
             message = f"{file} could not be processed ({type(error).__name__}). Export it again."
         self._remove_outputs(out, name, keep=(), of_any_model=True)
-        return JournalEntry(stamp, row | {"status": "failed", "message": message}, [])
+        return JournalEntry(entry.stamp, row | {"status": "failed", "message": message}, [])
 
-    def _stamp(self, file: str, view: str | None) -> str:
-        return digest_of(((self._model_digest, self._options), file_state(file), view))
+    def _stamp(self, name: str) -> str:
+        file = self.inputs[name]
+        return digest_of((self.job, file_state(file), self._listed.get(file)))
+
+    def _review_stamp(self, out: OutputFolder, name: str, revisions: Sequence[Revision]) -> str:
+        return digest_of((len(revisions), edited_files.edited_files(out, self.schema, name)))
 
     def _read_tags(self, file: str) -> Mapping[str, str]:
         if not (self._tags and is_dicom(file)):
@@ -174,43 +197,128 @@ class FilmProcessor:
         for output in outdated.difference(keep):
             out.remove(output)
 
-    def _predict(self, stamp: str, row: dict[str, Any]) -> tuple[JournalEntry, dict[str, bytes]]:
-        """Returns the entry of the film that `row` names, and the contents of its files by name."""
-        name, options = row["id"], self._options
-        film, view_source = self._read_film(row["file"])
+    def _predict(
+        self,
+        out: OutputFolder,
+        entry: JournalEntry,
+        earlier_film: str,
+        wants_picture: Callable[[Any], bool],
+    ) -> JournalEntry:
+        """Predicts the film of an `entry` that has been screened, and writes its files."""
+        name, options = entry.row["id"], self._options
+        film, view_source = self._read_film(entry.row["file"])
         context = FilmContext(film)
         result = self._predictor.predict(context)
         if self.schema.caveat:
             result = dataclasses.replace(result, notes=(*result.notes, self.schema.caveat))
-        row = row | film_outputs.describe(result, view_source)
-        files = film_outputs.encode_pictures(name, result)
-
+        digest = film_digest(film)
+        row = entry.row | cells.describe(result, view_source)
+        files: dict[str, bytes] = {}
+        revision = None
+        if isinstance(result, Prediction):
+            row[FACTS] = (
+                row[FACTS]
+                | _measuring_facts(result)
+                | {"film": digest, "model": self._model_digest}
+            )
+            revision = self._review(out, row, result, is_new_film=earlier_film not in ("", digest))
+            result = _as_reviewed(result, revision)
+            files |= self._encode_extras(row, result, revision)
+        files |= film_outputs.encode_pictures(name, result, masks=not options.mask_table)
         if options.stages and isinstance(self._predictor, Pipeline):
             sheet = contact_sheet(self._predictor.stage_pictures(context))
             files[film_outputs.stages_file(name)] = encode_greys(sheet)
-        if options.dicom and isinstance(result, Prediction) and not result.flags:
-            if is_dicom(row["file"]):
-                model_name, model_digest = self._model_name, self._model_digest[:16]
-                files |= film_outputs.encode_dicom(name, result, model_name, model_digest)
-            else:
-                row["message"] = f"Not DICOM, so no DICOM was written. {row['message']}".strip()
 
-        is_shown = options.pictures and self.pictures.wants(row)
+        is_shown = options.pictures and wants_picture(reviews.with_review(row, revision))
         overlay = _overlay(result) if is_shown or options.overlays else ""
         if options.overlays:
             files[film_outputs.overlay_file(name)] = base64.b64decode(overlay.partition(",")[2])
-        film_digest = hashlib.sha256(film.pixels[::8, ::8].tobytes()).hexdigest()[:16]
-        entry = JournalEntry(stamp, row, list(files), overlay if is_shown else None, film_digest)
-        return entry, files
+        for output, content in files.items():
+            out.offer(output, content)
+        return JournalEntry(entry.stamp, row, list(files), overlay if is_shown else None, digest)
+
+    def _review(
+        self, out: OutputFolder, row: Row, result: Prediction, *, is_new_film: bool
+    ) -> Revision | None:
+        """Takes in a person's changes, notes them in `row`, and returns any standing revision."""
+        name, known = row["id"], result.known_masks
+        masks = {each: known[each] for each in self.schema.structures if each in known}
+        if self._options.mask_table:
+            row[FACTS]["spooled"] = self._spool.add(out, encode_masks(masks))
+        try:
+            revisions = edited_files.take_in(out, self.schema, row, masks, is_new_film=is_new_film)
+        except InputError as error:
+            revisions = reviews.history(out.path, name)
+            row["message"] = f"{row['message']} An edit was not used: {error}".strip()
+        if revisions:
+            edited_files.release_files(out, revisions[-1])
+        row[FACTS]["review"] = self._review_stamp(out, name, revisions)
+        if revision := reviews.standing(revisions, row):
+            row[FACTS]["drawn_review"] = revision.time
+        return revision
+
+    def _encode_extras(
+        self, row: Row, result: Prediction, revision: Revision | None
+    ) -> dict[str, bytes]:
+        """Encodes a film's crop and DICOM objects, if they are wanted. A rejected film has none."""
+        name, options = row["id"], self._options
+        if revision and revision.decision == reviews.REJECTED:
+            return {}
+        files = (
+            film_outputs.encode_crop(name, result, masked=options.mask_crops)
+            if options.crop
+            else {}
+        )
+        if options.dicom and is_dicom(row["file"]):
+            from jcxr.io.dicom.derived import ModelId
+
+            standing = revision.decision if revision else "flagged" if result.flags else ""
+            model = ModelId(self._model_name, self._model_digest, standing)
+            edited = revision.edited if revision else ()
+            files |= film_outputs.encode_dicom(name, result, model, edited, capture=options.capture)
+        elif options.dicom and not result.flags:
+            row["message"] = f"Not DICOM, so no DICOM was written. {row['message']}".strip()
+        return files
 
     def _read_film(self, file: str) -> tuple[Film, str]:
         """Reads a film with the view that its header, a table or the flag gives, and says which."""
         film = read(file)
-        listed = self._views.get(file, "")
+        listed = self._listed.get(file, Listed()).view
         view = merge_listed_view(film.view, listed) or self._options.view
         sources = {"header": film.view, "table": listed, "option": self._options.view}
         source = next((name for name, own in sources.items() if view and own == view), "")
         return dataclasses.replace(film, view=view), source
+
+
+def _measuring_facts(result: Prediction) -> Row:
+    """Returns what it takes to measure a film's masks again, without the film or the model."""
+    film, measured = result.film, result.estimate.measurement
+    return {
+        "shape": film.pixels.shape,
+        "spacing": film.spacing_mm,
+        "spacing_source": film.spacing_source,
+        "tilt": measured.chest.tilt if measured else 0,
+        "negative": result.negative,
+    }
+
+
+def _as_reviewed(result: Prediction, revision: Revision | None) -> Prediction:
+    """Puts a revision's masks and widths in the place of the model's."""
+    if not revision:
+        return result
+    texts = {name: text for name, text in revision.masks.items() if name in result.masks}
+    own = with_unions(decode_masks(texts, result.film.pixels.shape))
+    measured = revision.measurement
+    is_same = measured == result.measurement
+    is_rejected = revision.decision == reviews.REJECTED
+    return dataclasses.replace(
+        result,
+        masks={name: own.get(name, mask) for name, mask in result.masks.items()},
+        flags=(revision.remark,) if is_rejected else tuple(revision.flags),
+        notes=(revision.remark, *result.notes),
+        unknown=tuple(name for name in result.unknown if name not in own),
+        estimate=CtrEstimate(measured, result.estimate.uncertainty if is_same else None),
+    )
 
 
 def _caveat(model: StoredModel) -> str:

@@ -5,11 +5,25 @@ import contextlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from jcxr.data.cases_table import CasesTable, find_table
 from jcxr.errors import InputError, refuse_faults
-from jcxr.io.files import find_pictures, picture_id
+from jcxr.io.files import digest_of, find_pictures, picture_id
 from jcxr.io.own_folders import is_written_by_jcxr
+from jcxr.io.patient_names import is_placeholder
+
+
+class Listed(NamedTuple):
+    """Holds the view of a film that a `cases.csv` lists, and a digest of its patient there."""
+
+    view: str = ""
+    patient: str = ""
+
+
+def is_dicomdir(path: Path) -> bool:
+    """Says whether `path` is the index of a DICOM disc or export."""
+    return path.name.upper() == "DICOMDIR" and path.is_file()
 
 
 def find_inputs(paths: Sequence[Path]) -> dict[str, str]:
@@ -24,6 +38,11 @@ def find_inputs(paths: Sequence[Path]) -> dict[str, str]:
         if path.is_dir():
             for name in find_pictures(path, _holds_no_films):
                 names.setdefault(os.path.abspath(path / name), name)
+        elif is_dicomdir(path):
+            from jcxr.io.dicom.directory import list_directory  # Others need not wait for pydicom.
+
+            for name in list_directory(path):
+                names.setdefault(os.path.abspath(path.parent / name), name)
         else:
             names.setdefault(os.path.abspath(path), path.name)
     if not names:
@@ -43,14 +62,18 @@ def find_inputs(paths: Sequence[Path]) -> dict[str, str]:
     return inputs
 
 
-def listed_views(paths: Sequence[Path], files: Iterable[str]) -> dict[str, str]:
-    """Reads the views of `files` from their `listed_rows`. The nearest table to give one wins."""
-    views = {}
+def listed_facts(paths: Sequence[Path], files: Iterable[str]) -> dict[str, Listed]:
+    """Reads the views and patients of `files` from their `listed_rows`. The nearest table wins."""
+    facts = {}
     for file, rows in listed_rows(paths, files).items():
+        found = Listed()
         for table, line in rows:
-            if view := table.view_of(table.rows[line]):
-                views[file] = view
-    return views
+            found = found._replace(view=table.view_of(table.rows[line]) or found.view)
+            if not is_placeholder(name := table.patient_of(line)):
+                folder = table.path.parent.name  # Two tables may give one name to two people.
+                found = found._replace(patient=digest_of((folder, name.casefold())))
+        facts[file] = found
+    return facts
 
 
 def listed_rows(

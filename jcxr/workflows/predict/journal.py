@@ -12,6 +12,16 @@ from typing import Any, NamedTuple
 
 from jcxr.io.files import write_text
 
+# The key under which a row holds what is no cell of `results.csv`:
+#   film, model: digests of its pixels and of the model.
+#   shape, spacing, spacing_source, tilt, negative: what it takes to measure its masks again.
+#   patient, traits, study, day, listed_patient: see `screening`.
+#   review: a digest of the state of its review when its files were written.
+#   drawn_review: the `time` of the revision that they show, if any.
+#   spooled: see `mask_spool`.
+#   taken_in, shown_review: the `files` and `time` of the revision that lies over it, if one does.
+FACTS = "facts"
+
 _PATTERN = ".journal*.jsonl"
 
 
@@ -20,7 +30,7 @@ class JournalEntry(NamedTuple):
 
     Attributes:
         stamp: changes if the film, the model or an option does.
-        row: of `results.csv`.
+        row: of `results.csv`, as the model has it.
         outputs: its files, relative to the output folder.
         picture: its overlay, if the report is to show one.
         film: a digest of its pixels. Entries of version 1 have none.

@@ -1,4 +1,4 @@
-"""Keeps a film's row true to the masks and segmentations that a person has edited or added."""
+"""Keeps a film's row true to those of a person's files that its review could not take in."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -10,10 +10,13 @@ import numpy as np
 from jcxr.errors import InputError
 from jcxr.evaluation import ctr
 from jcxr.evaluation.zones import ZONES
-from jcxr.imaging.structures import CHEST, Masks, canonical_name, with_unions
+from jcxr.imaging.structures import CHEST, Masks, with_unions
 from jcxr.io.masks import read_mask
 from jcxr.io.output_folder import OutputFolder
-from jcxr.workflows.predict.film_outputs import MEASUREMENTS, ResultsSchema, mask_file, seg_file
+from jcxr.workflows.predict.cells import MEASUREMENTS, extent_columns
+from jcxr.workflows.predict.edited_files import read_seg
+from jcxr.workflows.predict.film_outputs import ResultsSchema, mask_file, seg_file
+from jcxr.workflows.predict.journal import FACTS
 
 Row = Mapping[str, Any]
 
@@ -25,14 +28,18 @@ def reconcile(out: OutputFolder, schema: ResultsSchema, row: Row) -> Row:
     """Names a film's kept files in its row, and withholds the measurements that they contradict."""
     if "status" not in row:  # It has not been done yet.
         return row
-    kept = [name for name in schema.files(row["id"]) if out.is_foreign(name)]
+    taken_in = row.get(FACTS, {}).get("taken_in", {})
+    foreign = filter(out.is_foreign, schema.files(row["id"]))
+    kept = [name for name in foreign if taken_in.get(name) != out.digest(name)]
     if not kept:
         return row
-    withheld = _contradicted(out.path, schema, row, kept) & row.keys()
+    changed = [each for each in schema.mask_names if mask_file(each, row["id"]) in kept]
+    extents = {column for each in changed for column in extent_columns(each)}
+    withheld = (_contradicted(out.path, schema, row, kept) | extents) & row.keys()
     note = f"Kept {', '.join(kept)}, which someone changed or added."
     if withheld:
         note += " Measurements that this may contradict are withheld."
-    status = "flagged" if withheld else row["status"]
+    status = "flagged" if withheld - extents else row["status"]
     shown = {column: value for column, value in row.items() if column not in withheld}
     return shown | {"status": status, "message": f"{row['message']} {note}".strip()}
 
@@ -67,7 +74,7 @@ def _contradicted(folder: Path, schema: ResultsSchema, row: Row, kept: Sequence[
         masks = read_masks(folder, name, schema.mask_names)
         versions = [masks] if changed & _CTR_STRUCTURES else []
         if seg_file(name) in kept:
-            segments = _read_seg(folder / seg_file(name), row["file"])
+            segments = read_seg(folder / seg_file(name), row["file"])
             versions.append(segments)
             changed |= {
                 k for k in schema.structures if not _is_equal(masks.get(k), segments.get(k))
@@ -98,13 +105,3 @@ def _deciding(changed: set[str]) -> set[str]:
 
 def _is_equal(first: np.ndarray | None, second: np.ndarray | None) -> bool:
     return first is not None and second is not None and np.array_equal(first, second)
-
-
-def _read_seg(path: Path, film_path: str) -> dict[str, np.ndarray]:
-    from jcxr.io.dicom.segments import read_segments, referenced_films  # pydicom is slow to import.
-
-    masks: dict[str, np.ndarray] = {}
-    for film in referenced_films(str(path)):
-        for label, mask in read_segments(str(path), film.instance, film_path):
-            masks[canonical_name(label)] = masks.get(canonical_name(label), False) | mask
-    return masks

@@ -15,15 +15,12 @@ from jcxr.errors import InputError
 from jcxr.imaging.kinds import lesions_of_version_4
 from jcxr.io.output_folder import OutputFolder
 from jcxr.io.own_folders import RESULTS_TABLE
-from jcxr.io.reader import is_dicom
 from jcxr.io.tables import format_table, load_table, round_trip_cell
-from jcxr.io.views import merge_listed_view
 from jcxr.workflows.predict import journal, kept_files, results_table
 from jcxr.workflows.predict.film_outputs import ResultsSchema
 
 Row = Mapping[str, Any]
 
-_MIN_CHEST_WIDTH = 64  # A narrower chest may be of a film that is now too small to measure.
 _SECONDS_TO_WRITE = 30  # The most that one film's files take.
 _UNFILTERED, _FILTERED_UP = b"\0", b"\2"
 
@@ -40,6 +37,7 @@ def upgrade(out: OutputFolder, schema: ResultsSchema) -> None:
     ]
     if rows := [*(entry.row for entry in entries.values()), *unrecorded]:
         columns = dict.fromkeys([*schema.columns, *(column for row in rows for column in row)])
+        columns.pop(journal.FACTS, None)
         results_table.remember(out, format_table(list(columns), rows))
     out.adopt(["report.html", *([RESULTS_TABLE] if unrecorded else [])], known=False)
 
@@ -54,25 +52,6 @@ def upgrade(out: OutputFolder, schema: ResultsSchema) -> None:
 def upgrade_schema(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the schema in a shard's record with its lesions, which version 1 does not list."""
     return {"lesions": lesions_of_version_4(stored["structures"]), **stored}
-
-
-def still_holds(row: Row, listed_view: str) -> bool:
-    """Says whether a film would be read now as version 1 read it for `row`."""
-    if row.get("chest_width_px", _MIN_CHEST_WIDTH) < _MIN_CHEST_WIDTH:
-        return False
-    try:
-        if not is_dicom(row["file"]):
-            return True
-        from jcxr.io.dicom import exposure  # Other films need not wait for pydicom.
-        from jcxr.io.dicom.reader import open_dicom
-        from jcxr.io.dicom.view import read_view
-
-        with open_dicom(row["file"], pixels=False) as header:
-            view = merge_listed_view(read_view(header), listed_view)
-            is_raw = exposure.is_raw(header)
-    except InputError:
-        return False
-    return view in ("", row["view"]) and not is_raw
 
 
 def _is_ours(row: Mapping[str, str], *, has_journal: bool) -> bool:

@@ -2,16 +2,24 @@
 
 import bisect
 import dataclasses
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jcxr.errors import JcxrError
+from jcxr.io import mask_table
 from jcxr.io.output_folder import OutputFolder
+from jcxr.io.tables import format_table
 from jcxr.reporting import report
+from jcxr.workflows.predict import follow_up, mask_spool, reviews
 from jcxr.workflows.predict.film_outputs import ResultsSchema
+from jcxr.workflows.predict.journal import FACTS
 from jcxr.workflows.predict.kept_files import reconcile
 from jcxr.workflows.predict.results_folder import REPORT
 from jcxr.workflows.predict.results_table import write_results_table
+
+logger = logging.getLogger(__name__)
 
 Row = Mapping[str, Any]
 
@@ -39,7 +47,8 @@ class _RankedPicture(NamedTuple):
 class ReportPictures:
     """Keeps the overlays of the films that the report lists first, whatever order they come in."""
 
-    def __init__(self, lesions: Sequence[str]) -> None:
+    def __init__(self, folder: Path, lesions: Sequence[str]) -> None:
+        self._folder = folder
         self._galleries = report.galleries(lesions)
         self._kept: dict[str, list[_RankedPicture]] = {name: [] for name in self._galleries}
 
@@ -53,9 +62,22 @@ class ReportPictures:
         return False
 
     def offer(self, row: Row, picture: str | None) -> None:
-        """Keeps a film's overlay, a data URI, for as long as it is among the first."""
+        """Keeps a film's overlay, a data URI, for as long as it is among the first.
+
+        Args:
+            row: the model's.
+        """
+        if not picture:
+            return
+        row = reviews.current_row(self._folder, row)
+        facts = row.get(FACTS, {})
+        is_redrawn = facts.get("shown_review") == facts.get("drawn_review")
+        if not is_redrawn and (
+            row.get("reviewed") == reviews.CORRECTED or facts.get("drawn_review")
+        ):
+            return  # It shows outlines that a person has changed since.
         for name, gallery in self._galleries.items():
-            if picture and gallery.holds(row):
+            if gallery.holds(row):
                 kept = self._kept[name]
                 bisect.insort(kept, _RankedPicture(gallery.rank(row), row["id"], picture))
                 del kept[gallery.pictures :]
@@ -65,20 +87,43 @@ class ReportPictures:
         return {picture.id: picture.uri for kept in self._kept.values() for picture in kept}
 
 
-def write_rows(out: OutputFolder, schema: ResultsSchema, rows: Sequence[Row]) -> list[Row]:
-    """Writes `results.csv`, and returns its rows as the files that were kept allow them."""
-    reconciled = [reconcile(out, schema, row) for row in rows]
-    write_results_table(out, schema.columns, reconciled)
-    return reconciled
+def current_rows(out: OutputFolder, schema: ResultsSchema, rows: Sequence[Row]) -> list[Row]:
+    """Returns the model's `rows` as reviews, and files that were kept, leave them."""
+    return [reconcile(out, schema, reviews.current_row(out.path, row)) for row in rows]
+
+
+def write_rows(
+    out: OutputFolder, schema: ResultsSchema, rows: Sequence[Row], *, is_final: bool = False
+) -> list[Row]:
+    """Writes `results.csv` from the model's `rows`, and returns its rows.
+
+    Args:
+        is_final: whether the batch is whole. New patients are numbered only then, so that their
+            numbers do not depend on shards or interruptions.
+    """
+    with out.exclusively():
+        shown = follow_up.numbered(out, current_rows(out, schema, rows), assign=is_final)
+        write_results_table(out, schema.columns, shown)
+    return shown
 
 
 def publish(
     out: OutputFolder, schema: ResultsSchema, rows: Sequence[Row], pictures: ReportPictures
 ) -> BatchResult:
-    """Writes the table and the report of a finished batch."""
-    rows = write_rows(out, schema, rows)
+    """Writes the tables and the report of a finished batch, from the model's `rows`."""
+    shown = write_rows(out, schema, rows, is_final=True)
+    studies = follow_up.study_rows(shown)
+    if not studies:
+        out.remove(follow_up.STUDY_TABLE)
+    elif not out.offer(follow_up.STUDY_TABLE, _encode_table(follow_up.COLUMNS, studies), sync=True):
+        logger.warning("%s was changed, so it stays as it is.", out.path / follow_up.STUDY_TABLE)
+    if schema.mask_table:
+        out.write_pieces(mask_table.FILE_NAME, mask_spool.table_text(_run_lengths(out, rows)))
+    else:
+        out.remove(mask_table.FILE_NAME)
+    mask_spool.remove_unused_spools(out, rows)
     page = report.prediction_page(
-        rows,
+        shown,
         pictures.by_id(),
         schema.structures,
         schema.lesions,
@@ -86,6 +131,23 @@ def publish(
         model_labelled=schema.model_labelled,
         caveat=schema.caveat,
         linked=schema.overlays,
+        tags=schema.tags,
+        studies=studies,
     )
     out.write({REPORT: page})
-    return BatchResult(schema, rows, out.path / REPORT)
+    return BatchResult(schema, shown, out.path / REPORT)
+
+
+def _encode_table(columns: Sequence[str], rows: Sequence[Row]) -> bytes:
+    return format_table(columns, rows).encode(errors="backslashreplace")
+
+
+def _run_lengths(out: OutputFolder, rows: Sequence[Row]) -> Iterator[tuple[Row, dict[str, str]]]:
+    """Yields each film's row with its masks as run lengths: a person's, or else the model's."""
+    for row in rows:
+        if "spooled" not in row.get(FACTS, ()):
+            continue
+        if (texts := mask_spool.read_spooled(out, row)) is None:
+            raise JcxrError(f"{out.state} has lost the masks of {row['id']}. Run predict again.")
+        revision = reviews.standing(reviews.history(out.path, row["id"]), row)
+        yield row, {**texts, **(revision.masks if revision else {})}

@@ -16,8 +16,13 @@ from jcxr.io.files import digest_of, require_folder, write_text
 from jcxr.io.output_folder import OutputFolder
 from jcxr.workflows.predict import migrations, results_folder
 from jcxr.workflows.predict.film_outputs import ResultsSchema
-from jcxr.workflows.predict.kept_files import reconcile
-from jcxr.workflows.predict.publishing import BatchResult, ReportPictures, Row, publish
+from jcxr.workflows.predict.publishing import (
+    BatchResult,
+    ReportPictures,
+    Row,
+    current_rows,
+    publish,
+)
 
 FOLDER = "shards"
 
@@ -91,8 +96,7 @@ class ShardRecord:
         with out.exclusively():  # A shard that starts again must not remove its record meanwhile.
             done = sum(path.exists() for path in paths)
             merged = publish(out, *_read(paths)) if done == len(paths) else None
-        own_rows = [reconcile(out, schema, row) for row in rows]
-        return ShardResult(schema, own_rows, done, len(paths), merged)
+        return ShardResult(schema, current_rows(out, schema, rows), done, len(paths), merged)
 
 
 def merge(folder: Path) -> BatchResult:
@@ -140,7 +144,7 @@ def _read(paths: Sequence[Path]) -> tuple[ResultsSchema, list[Row], ReportPictur
         except ValueError:
             raise JcxrError(f"{path} is damaged. Run that shard again.") from None
         schema = ResultsSchema(**migrations.upgrade_schema(content["form"]))
-        pictures = pictures or ReportPictures(schema.lesions)
+        pictures = pictures or ReportPictures(path.parents[1], schema.lesions)
         for index, row in content["rows"]:
             rows[index] = row
             pictures.offer(row, content["pictures"].get(row["id"]))

@@ -9,11 +9,9 @@ import pytest
 from PIL import Image
 
 from benchmarks.forms import write_dicom
-from jcxr.io.masks import encode_mask
+from jcxr.io.masks import read_mask
 from jcxr.io.output_folder import OutputFolder
-from jcxr.workflows.predict.film_outputs import ResultsSchema
-from jcxr.workflows.predict.kept_files import reconcile
-from jcxr.workflows.predict.migrations import still_holds
+from jcxr.workflows.predict.corrections import Correction
 from tests.support import box, rows_of, save
 
 
@@ -64,49 +62,105 @@ def write_rows(path, rows, **options):
 
 
 @pytest.mark.parametrize("flags", [(), ("--view=PA",), ("--shard=0/1",)])
-def test_an_edited_mask_is_kept_and_its_row_never_contradicts_it(flags, predict, out):
+def test_an_edited_mask_is_kept_and_measured_until_it_is_deleted(flags, predict, out):
     before = predict()
     paths = [out / "masks/heart/001.png", out / "masks/heart/b.png"]
     edited = [edit(paths[0], widen=True), edit(paths[1], widen=False)]
     after = predict(*flags)
     assert [path.read_bytes() for path in paths] == edited
-    assert "Kept masks/heart/001.png" in after["001"]["message"]
-    assert "Kept masks/heart/b.png" in after["b"]["message"]
-    shown = [after["001"][key] for key in ("status", "ctr", "enlarged", "heart_width_px")]
-    assert shown == ["flagged", "", "", ""]
-    assert (after["b"]["status"], after["b"]["ctr"]) == ("ok", before["b"]["ctr"])
-    assert "Kept" not in after["c"]["message"]
+    assert [after[name]["reviewed"] for name in ("001", "b", "c")] == ["corrected", "corrected", ""]
+    heart, chest = (int(before["001"][f"{name}_width_px"]) for name in ("heart", "chest"))
+    assert float(after["001"]["ctr"]) == round((heart + 1) / chest, 4)
+    assert (after["001"]["status"], after["001"]["model_ctr"]) == ("ok", before["001"]["ctr"])
+    assert after["001"]["message"].startswith("A person edited heart.")
+    assert after["b"]["ctr"] == before["b"]["ctr"]
+    assert int(after["b"]["heart_area_px"]) == int(before["b"]["heart_area_px"]) - 1
+    assert predict(*flags) == after
     paths[0].unlink()
-    assert predict(*flags)["001"]["ctr"] == before["001"]["ctr"]
+    again = predict(*flags)["001"]
+    assert (again["ctr"], again["reviewed"]) == (before["001"]["ctr"], "")
 
 
-def test_the_models_chest_does_not_hide_a_lung_that_was_made_narrower(tmp_path):
-    masks = {"heart": box(10, 20, 12, 22), "lungs": box(4, 24, 2, 10) | box(4, 24, 22, 30)}
-    masks["lungs_with_heart"] = masks["lungs"]
-    schema = ResultsSchema((), list(masks), (), "", overlays=False)
-    row = {"id": "a", "status": "ok", "message": "", "ctr": 10 / 28}
-    row |= {"heart_width_px": 10, "chest_width_px": 28}
-    out = OutputFolder(tmp_path)
-    with out.claimed():
-        out.write({f"masks/{name}/a.png": encode_mask(mask) for name, mask in masks.items()})
-        for first_column, status in ((5, "ok"), (2, "flagged")):
-            edited = masks["lungs"] & ~box(0, 30, first_column, first_column + 1)
-            (tmp_path / "masks/lungs/a.png").write_bytes(encode_mask(edited))
-            assert reconcile(out, schema, row)["status"] == status
+def test_an_edited_union_is_shared_out_to_its_sides(predict, out):
+    before = predict()["b"]
+    edit(out / "masks/lungs/b.png", widen=True)
+    after = predict()["b"]
+    grown = [int(after[k]) - int(before[k]) for k in ("left_lung_area_px", "right_lung_area_px")]
+    assert (grown, int(after["chest_width_px"]) - int(before["chest_width_px"])) == ([1, 0], 1)
+    assert read_mask(str(out / "masks/left_lung/b.png")).sum() == int(after["left_lung_area_px"])
+    edit(out / "masks/right_lung/b.png", widen=False)
+    row = predict()["b"]
+    assert "The edited lungs and its edited sides disagree" in row["message"]
 
 
-@pytest.mark.parametrize("erased", [False, True])
-def test_an_edited_seg_is_kept_with_or_without_the_flag(erased, predict, out):
-    ratio = predict("--dicom")["c"]["ctr"]
+def test_a_mask_that_is_only_saved_again_is_no_review(predict, out):
+    before = predict()["b"]
+    path = out / "masks/heart/b.png"
+    Image.open(path).convert("RGB").save(path)
+    after = predict()["b"]
+    assert (after["reviewed"], after["ctr"], after["status"]) == ("", before["ctr"], "ok")
+
+
+@pytest.mark.parametrize("fault", ["another size", "another film"])
+def test_an_edit_that_cannot_be_used_is_kept_and_withholds_the_ctr(fault, predict, films, out):
+    predict()
+    path = out / "masks/heart/b.png"
+    edit(path, widen=True)
+    if fault == "another size":
+        save(path, np.asarray(Image.open(path))[1:])
+    else:
+        predict()
+        save(films / "b.png", np.roll(Image.open(films / "b.png"), 3, 1))
+        save(path, box(30, 40, 2, 60, (64, 64)))
+    edited = path.read_bytes()
+    for row in (predict()["b"], predict()["b"]):
+        assert (row["status"], row["ctr"], row["reviewed"]) == ("flagged", "", "")
+        assert "Kept masks/heart/b.png" in row["message"] and path.read_bytes() == edited
+
+
+def test_the_models_chest_follows_a_lung_that_was_made_narrower():
+    model = {"heart": box(10, 20, 12, 22), "lungs": box(4, 24, 3, 10) | box(4, 24, 22, 29)}
+    model["lungs_with_heart"] = box(4, 28, 2, 30)
+    facts = {"film": "", "model": "", "tilt": 0, "spacing": None, "spacing_source": ""}
+    for erased, chest_width in ((box(4, 6, 0, 32), 28), (box(0, 32, 0, 5), 25)):
+        masks = model | {"lungs": model["lungs"] & ~erased}
+        correction = Correction({"status": "ok", "facts": facts}, model, masks)
+        revision = correction.revision("page", (), seen_whole=True)
+        assert revision.cells["ctr"] == round(10 / chest_width, 4)
+        assert (revision.edited, revision.vouched) == (["lungs"], ["heart", "lungs"])
+
+
+def test_dicom_objects_are_written_anew_and_say_that_a_person_edited_them(predict, out):
+    predict("--dicom")
+    paths = [out / f"dicom/{kind}/c.dcm" for kind in ("seg", "sr")]
+    before = [pydicom.dcmread(path).SOPInstanceUID for path in paths]
+    edit(out / "masks/heart/c.png", widen=True)
+    row = predict("--dicom")["c"]
+    seg, sr = map(pydicom.dcmread, paths)
+    assert {seg.SOPInstanceUID, sr.SOPInstanceUID}.isdisjoint(before)
+    assert all("edited by a person" in each.SeriesDescription for each in (seg, sr))
+    kinds = [segment.SegmentAlgorithmType for segment in seg.SegmentSequence]
+    assert kinds == ["AUTOMATIC", "AUTOMATIC", "SEMIAUTOMATIC"]
+    np.testing.assert_array_equal(seg.pixel_array[2], read_mask(str(out / "masks/heart/c.png")))
+    values = [element.value for element in sr.iterall() if element.keyword == "NumericValue"]
+    assert (
+        float(row["ctr"]) == float(values[0]) and b"A person edited heart." in paths[1].read_bytes()
+    )
+
+
+def test_an_edited_seg_is_kept_and_measured(predict, out):
+    before = predict("--dicom")["c"]
     seg = pydicom.dcmread(path := out / "dicom/seg/c.dcm")
-    seg.ContentCreatorName = "Corrected"
-    seg.PixelData = bytes(len(seg.PixelData)) if erased else seg.PixelData
+    frames = seg.pixel_array.copy()
+    frames[2] |= np.roll(frames[2], 2, axis=1)
+    seg.PixelData = np.packbits(frames, bitorder="little").tobytes()
     seg.save_as(path)
     edited = path.read_bytes()
     for flags in (["--dicom", "--view=PA"], []):
         row = predict(*flags)["c"]
-        assert "Kept dicom/seg/c.dcm" in row["message"]
-        assert (path.read_bytes(), row["ctr"]) == (edited, "" if erased else ratio)
+        assert (path.read_bytes(), row["reviewed"]) == (edited, "corrected")
+        assert int(row["heart_width_px"]) == int(before["heart_width_px"]) + 2
+        np.testing.assert_array_equal(read_mask(str(out / "masks/heart/c.png")), frames[2])
 
 
 def test_masks_of_other_structures_outlive_even_their_film(predict, films, out):
@@ -188,17 +242,3 @@ def test_scores_replace_only_unchanged_scores(name, phantoms, out, tmp_path, jcx
         (folder / name).write_text("mine")
         result = jcxr_cli(*call, folder)
         assert (result.status, name in result.err, (folder / name).read_text()) == (2, True, "mine")
-
-
-@pytest.mark.parametrize(
-    ("tags", "holds"),
-    [
-        ({}, True),
-        ({"PresentationIntentType": "FOR PROCESSING"}, False),
-        ({"SOPClassUID": pydicom.uid.DigitalXRayImageStorageForProcessing}, False),
-    ],
-)
-def test_a_row_of_version_1_is_redone_if_its_pixels_are_now_converted(tags, holds, tmp_path):
-    pixels = np.eye(64, dtype=np.uint16)
-    path = write_dicom(tmp_path / "a.dcm", pixels, PixelIntensityRelationship="LIN", **tags)
-    assert still_holds({"file": str(path), "view": ""}, "") == holds
