@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 
 import jcxr
-from benchmarks import faults, feed, forms, gpu, lesions, semi, settings, training, trust
+from benchmarks import faults, feed, forms, gpu, lesions, review, semi, settings, training, trust
 from benchmarks.everything import __main__ as everything
 from benchmarks.everything import calls
 from benchmarks.parts import __main__ as parts
@@ -343,6 +343,13 @@ def test_race(printed, phantoms, toy_config, tmp_path, monkeypatch):
     assert ours[:2] == ["quick:20", "1"] and figure("#", ours[2]) > 0
     assert 0 < figure("#", ours[3]) < 1 and "MISSES" in lines[3]
     assert (tmp_path / "race.png").exists()
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium on PATH")
+def test_review(printed, phantoms, run):
+    words = f"--model={run}", "--counts=3", "--decisions=1", "--pause=0"
+    lines = printed(review, phantoms / "images", *words)
+    assert len(lines) == 7 and all(figure("# m?s", line) > 0 for line in lines)
 
 
 def test_step(printed, tmp_path, monkeypatch):

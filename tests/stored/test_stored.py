@@ -188,6 +188,18 @@ def test_a_stopped_run_with_a_head_resumes_and_ends_as_it_did(tmp_path, jcxr_cli
         assert label.probabilities["a"] == pytest.approx(0.1261, abs=1e-3)
 
 
+def test_a_review_opens_and_outlasts_another_model(tmp_path, jcxr_cli):
+    out = shutil.copytree(STORED / "results-3", tmp_path / "out")
+    for path in (out / ".journal.jsonl", *out.rglob("*.csv")):
+        path.write_text(path.read_text().replace("/srv/films", str(STORED / "films")))
+    assert jcxr_cli("import", "reviewed", out, tmp_path / "data").status == 0
+    assert [path.name for path in tmp_path.glob("data/masks/*/*")] == ["a.png"] * 3
+    model = STORED / "model-1.safetensors"
+    assert jcxr_cli("predict", STORED / "films", "--model", model, "--out", out).status == 0
+    a, b = rows_of(out / "results.csv")
+    assert (a["reviewed"], a["heart_width_px"], b["reviewed"]) == ("corrected", "25", "rejected")
+
+
 def test_a_model_keeps_its_interval_and_says_what_was_model_labelled():
     model = jcxr.load(STORED / "model-8.safetensors")
     assert (model.stored.interval_scale, model.model_labelled) == (1.25, ("heart",))

@@ -31,7 +31,7 @@ Row = Mapping[str, Any]
 _LISTED = ("id", "status", "ctr", "enlarged", "reviewed")
 _SHOWN = (*_LISTED, "message", "view", "ctr_low", "ctr_high", "patient", "study")
 _MAX_REASON = 500
-_CHEST_COLOUR = "#dddddd"
+_CHEST_COLOUR = "#9d8cff"
 _OPEN_FILMS = 3  # Kept decoded: the one that is shown, and its neighbours.
 
 

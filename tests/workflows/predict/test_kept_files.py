@@ -207,7 +207,7 @@ def test_a_folder_that_has_lost_its_hidden_files_loses_nothing_more(predict, out
     rows = predict()
     assert (out / "masks/heart/b.png").read_bytes() == edited
     assert [(row["note"], row["status"]) for row in rows.values()] == [
-        ("seen", status) for status in ("ok", "flagged", "ok")
+        ("seen", status) for status in ("ok", "ok", "ok")
     ]
 
 

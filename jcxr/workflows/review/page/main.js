@@ -119,11 +119,12 @@ function refresh() {
   const { film } = state;
   const facts = film?.facts ?? queue.current ?? {};
   const isWithheld = facts.status === "flagged" && !film?.isChanged;
-  const ratio = film?.ctr ? `CTR ${film.ctr.toFixed(3)}${isWithheld ? " (withheld)" : ""}` : "No CTR";
+  const ratio = film?.ctr ? `CTR ${film.ctr.toFixed(3)}` : "No CTR";
   element("name").textContent = facts.id ?? "";
   element("ctr").textContent = film && setup.has_ctr ? ratio : "";
   element("ctr").className = isWithheld ? "flagged" : "";
   element("facts").textContent = [
+    isWithheld && film?.ctr && "withheld until accepted",
     facts.view,
     facts.ctr_low && !film.isChanged && `interval ${facts.ctr_low.toFixed(2)} to ${facts.ctr_high.toFixed(2)}`,
     facts.model_ctr && facts.model_ctr.toFixed(3) !== film.ctr?.toFixed(3) && `the model's CTR is ${facts.model_ctr.toFixed(3)}`,

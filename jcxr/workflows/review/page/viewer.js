@@ -1,5 +1,6 @@
 const WIDTH_COLOUR = "#f0e442";
 const HANDLE_RADIUS = 6;
+const LINE = 2; // The width of an outline, in pixels of the screen.
 const FILL_OPACITY = 0.16;
 
 /**
@@ -143,17 +144,21 @@ export class Viewer {
   #drawOutline(data, { name, colour, isFilled }) {
     const { pixels, width, height, box } = this.#film.masks.get(name);
     const [across, down] = [this.canvas.width, this.canvas.height];
-    // These start one pixel before the screen, and end one after it.
-    const columns = this.#places(across + 2, this.left + 1, width);
-    const rows = this.#places(down + 2, this.top + 1, height);
-    const at = (x, y) => columns[x + 1] >= 0 && rows[y + 1] >= 0 && pixels[rows[y + 1] * width + columns[x + 1]];
+    // These reach past the screen at both ends, by the width of an outline.
+    const columns = this.#places(across + 2 * LINE, this.left + LINE, width);
+    const rows = this.#places(down + 2 * LINE, this.top + LINE, height);
+    const at = (x, y) => {
+      const column = columns[x + LINE];
+      const row = rows[y + LINE];
+      return column >= 0 && row >= 0 && pixels[row * width + column];
+    };
     const [red, green, blue] = [1, 3, 5].map((index) => parseInt(colour.slice(index, index + 2), 16));
     const first = this.toScreen([box.left - 1, box.top - 1]);
     const last = this.toScreen([box.right + 1, box.bottom + 1]);
     for (let y = Math.max(Math.floor(first.y), 0); y < Math.min(last.y + 1, down); y++) {
       for (let x = Math.max(Math.floor(first.x), 0); x < Math.min(last.x + 1, across); x++) {
         if (!at(x, y)) continue;
-        const isInner = at(x - 1, y) && at(x + 1, y) && at(x, y - 1) && at(x, y + 1);
+        const isInner = at(x - LINE, y) && at(x + LINE, y) && at(x, y - LINE) && at(x, y + LINE);
         if (isInner && !isFilled) continue;
         const opacity = isInner ? FILL_OPACITY : 1;
         const index = 4 * (y * across + x);
