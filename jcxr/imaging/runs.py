@@ -22,12 +22,14 @@ class Runs(NamedTuple):
     @classmethod
     def of(cls, mask: np.ndarray) -> Self:
         """Finds the runs of a boolean `mask` (H, W)."""
-        height, width = mask.shape
-        padded = np.zeros((height, width + 2), bool)
-        padded[:, 1:-1] = mask
+        occupied = np.flatnonzero(mask.any(1))
+        top, bottom = (occupied[0], occupied[-1] + 1) if occupied.size else (0, 0)
+        width = mask.shape[1]
+        padded = np.zeros((bottom - top, width + 2), bool)
+        padded[:, 1:-1] = mask[top:bottom]
         flat = padded.ravel()
         rows, columns = np.divmod(np.flatnonzero(flat[1:] != flat[:-1]), width + 2)
-        return cls(rows[::2], columns[::2], columns[1::2])
+        return cls(rows[::2] + top, columns[::2], columns[1::2])
 
     @property
     def lengths(self) -> np.ndarray:

@@ -63,7 +63,10 @@ def screen(path: str) -> Screening:
         InputError: if its header is damaged.
     """
     with open_dicom(path, pixels=False) as header:
-        return Screening(_not_a_chest_film(header), read_view(header), _study_facts(header))
+        study = StudyFacts()
+        with contextlib.suppress(Exception):  # A film can be read though these elements cannot.
+            study = _study_facts(header)
+        return Screening(_not_a_chest_film(header), read_view(header), study)
 
 
 def _not_a_chest_film(header: pydicom.Dataset) -> str:

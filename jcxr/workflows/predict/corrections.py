@@ -42,6 +42,8 @@ class Correction:
         """Lists the structures whose masks are not the model's. One that it left out is empty."""
 
         def differs(name: str, mask: np.ndarray) -> bool:
+            if mask is self.model.get(name):
+                return False
             return (
                 not np.array_equal(mask, self.model[name])
                 if name in self.model

@@ -131,6 +131,8 @@ class FilmProcessor:
         name, facts = entry.row["id"], entry.row.get(FACTS)
         if name not in self.inputs or facts is None or entry.stamp != self._stamp(name):
             return False
+        if entry.row["status"] == "failed":
+            return False
         if "spooled" in facts and mask_spool.read_spooled(out, entry.row) is None:
             return False
         if "review" not in facts:
@@ -150,7 +152,7 @@ class FilmProcessor:
             wants_picture: says of a row whether the report is to show its film.
         """
         file = self.inputs[name]
-        entry = JournalEntry(self._stamp(name), {"id": name, "file": file}, [])
+        entry = JournalEntry(self._stamp(name), {"id": name, "file": file, FACTS: {}}, [])
         row = entry.row
         try:
             row |= self._read_tags(file)  # First, so that a failed row can be joined by them too.

@@ -96,8 +96,7 @@ def _process_films(
         with journal.recording(out.path, processor.job, shard, kept) as append:
             for entry in map_films(process, pending, "Segmenting"):
                 add(entry)
-                if entry.row["status"] != "failed":
-                    append(entry)
+                append(entry)
     except BaseException:
         publishing.write_rows(out, processor.schema, rows(all_inputs))
         raise

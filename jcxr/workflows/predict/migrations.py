@@ -55,7 +55,7 @@ def upgrade_schema(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_ours(row: Mapping[str, str], *, has_journal: bool) -> bool:
-    """Says whether jcxr wrote a row that is in no journal, as failed and pending ones never are."""
+    """Says whether jcxr wrote a row that is in no journal, as a failed or pending one may be."""
     is_pending = not any(row.get(column) for column in ("status", "ctr", "message"))
     statuses = ("failed",) if has_journal else ("ok", "flagged", "failed")
     return bool(row.get("id") and row.get("file")) and (is_pending or row.get("status") in statuses)

@@ -55,7 +55,7 @@ class StoredBatch(NamedTuple):
 
     Attributes:
         entries: of the films that are done, in the table's order. Their rows are the model's.
-        rows: those, among the rows of the films that failed or are still to do.
+        rows: those, among the rows of the films that are still to do.
     """
 
     schema: ResultsSchema
@@ -80,7 +80,7 @@ def read_batch(out: OutputFolder) -> StoredBatch:
         )
     table = {row["id"]: row for row in results_table.own_rows(out)}
     rows = [
-        done[name].row if name in done else {k: unescaped(cell) for k, cell in row.items() if cell}
+        done[name].row if name in done else {key: unescaped(row[key]) for key in ("id", "file")}
         for name, row in table.items()
     ]
     return StoredBatch(ResultsSchema(**schema), [done[n] for n in table if n in done], rows)

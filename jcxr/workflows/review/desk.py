@@ -32,7 +32,7 @@ _LISTED = ("id", "status", "ctr", "enlarged", "reviewed")
 _SHOWN = (*_LISTED, "message", "view", "ctr_low", "ctr_high", "patient", "study")
 _MAX_REASON = 500
 _CHEST_COLOUR = "#9d8cff"
-_OPEN_FILMS = 3  # Kept decoded: the one that is shown, and its neighbours.
+_OPEN_FILMS = 4  # Kept decoded: the one that is shown, and its neighbours.
 
 
 class Outdated(JcxrError):

@@ -61,6 +61,17 @@ def test_decisions_reach_the_table_and_outlast_another_model(flags, predict, rev
     assert encode_runs(read_mask(f"{out}/masks/heart/{B}.png")) == accepted["heart"]
 
 
+def test_a_film_that_failed_keeps_its_row_when_a_review_ends(run, archive, tmp_path, jcxr_cli):
+    path, out = archive / f"{A}.dcm", tmp_path / "out"
+    path.write_bytes(path.read_bytes()[:-100])
+    assert jcxr_cli("predict", archive, "--model", run, "--out", out).status == 1
+    before = [(out / name).read_bytes() for name in ("results.csv", "studies.csv", "report.html")]
+    assert bring_up_to_date(OutputFolder(out)).counts["to do"] == 11
+    assert [
+        (out / name).read_bytes() for name in ("results.csv", "studies.csv", "report.html")
+    ] == before
+
+
 def test_moved_widths_decide_the_ctr_and_a_decision_can_be_withdrawn(predict, reviewer, tmp_path):
     before = predict()[A]
     own, path = reviewer(), tmp_path / f"out/masks/heart/{A}.png"
