@@ -31,6 +31,9 @@ train student --config default:bundled --data "${sets[@]}" "$work/clavicles" --i
 
 # A gentle last stage on the outlined films alone, which also hides what lies round the chest.
 train finished --config default:bundled --data "${sets[@]}" "$work/clavicles" --init "$work/student" \
-  --config.augment.shutter=0.15 --config.augment.elastic=0.015 --config.train.head_weight=0.2 \
-  --config.train.steps=3000 --config.optimiser.learning_rate=0.0012 --config.seed=2
+  --config.augment.shutter=0.15 --config.augment.disease=0.15 --config.augment.clutter=0.2 \
+  --config.augment.degrees=7 --config.augment.shift=0.06 --config.augment.zoom=0.12 \
+  --config.augment.aspect=0.05 --config.augment.elastic=0.015 --config.train.head_weight=0.2 \
+  --config.train.max_repeats=8 --config.train.steps=3000 --config.optimiser.learning_rate=0.0012 \
+  --config.seed=2
 jcxr export "$work/finished" "$work/default.safetensors"

@@ -18,7 +18,7 @@ from jcxr.imaging.geometry import rotate_and_shift
 COVERAGE = 0.9
 MIN_REFERENCES = 20  # Fewer cannot place the ninth error in ten.
 
-_FLOOR = 0.004  # Readers differ even where every border is sharp.
+_FLOOR = 0.015  # Readers differ even where every border is sharp.
 
 
 class Spread(NamedTuple):

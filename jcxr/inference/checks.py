@@ -12,6 +12,7 @@ from jcxr.inference.orientation import Orientation
 from jcxr.io.views import FRONTAL_VIEWS, UNCLEAR
 
 _MIN_FRONTAL = 0.5
+_MAX_FAULT = 0.15  # The probability of a cut or a cover. Sound films lie far below it.
 _MIN_SURE_VIEW = 0.7
 _MIN_TILT = 8  # In degrees. Up to here widths are horizontal, as readers measure them.
 MAX_TILT = 30
@@ -54,8 +55,8 @@ def read_checks(labels: Mapping[str, FilmLabel]) -> Checks | None:
         orientation=Orientation(int(turns.argmax()), bool(negative.argmax())),
         as_shown=float(turns[0] * negative[0]),
         tilt=round(tilt) if abs(tilt) > _MIN_TILT else 0,
-        is_cut_off=bool(scores(heads.CUT_OFF).argmax()),
-        is_covered=bool(scores(heads.COVERED).argmax()),
+        is_cut_off=bool(scores(heads.CUT_OFF)[1] > _MAX_FAULT),
+        is_covered=bool(scores(heads.COVERED)[1] > _MAX_FAULT),
     )
 
 

@@ -13,7 +13,7 @@ from jcxr.io.views import OTHER_VIEWS, UNCLEAR
 
 BLANK = "The film is blank."
 MIN_FILM_SIDE = 64  # Below it, one pixel is over 0.02 of a CTR.
-MAX_UNCERTAINTY = 0.05  # A CTR whose interval reaches further is withheld.
+MAX_UNCERTAINTY = 0.06  # A CTR whose interval reaches further is withheld.
 
 _MIN_CTR = 0.2
 # In pixels. A smaller chest is blurrier than any that intervals are fitted to.

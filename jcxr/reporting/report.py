@@ -23,7 +23,7 @@ Rows = Sequence[Mapping[str, Any]]
 
 _MAX_ROWS = 2000  # Of a page's table. The CSV files hold them all.
 _MAX_PICTURES = {"flagged": 200, "doubtful": 24, "ok": 48}
-_DOUBTFUL = 0.035  # The uncertainty from which a CTR that is given deserves a look.
+_DOUBTFUL = 0.045  # The uncertainty from which a CTR that is given deserves a look.
 # The label and the upper end of each bar in the histogram of CTRs.
 _CTR_BANDS = {"Up to 0.45": 0.45, "0.45 to 0.50": 0.5, "0.50 to 0.55": 0.55, "Above 0.55": 1}
 

@@ -57,7 +57,7 @@ def test_a_sound_film_takes_one_pass_and_has_an_interval():
     result = segmenter.predict()
     assert (segmenter.shown, result.flags, list(result.labels)) == ([Orientation()], (), ["view"])
     low, high = result.ctr_interval
-    assert (low + high) / 2 == pytest.approx(10 / 24) and 0.005 < high - low < 0.05
+    assert (low + high) / 2 == pytest.approx(10 / 24) and high - low == pytest.approx(2 * 2 * 0.015)
     row = describe(result)
     assert (row["ctr_low"], row["ctr_high"]) == (round(low, 4), round(high, 4))
 
@@ -116,7 +116,9 @@ def test_a_wide_interval_withholds_the_ratio_and_names_the_border():
     assert result.flags[0].startswith("The heart's left border is hidden")
     row = describe(result)
     assert "ctr" not in row and "ctr_low" not in row
-    assert row["ctr_uncertainty"] == pytest.approx(2 * 20 * 0.45 * 0.55 / 96, abs=0.002)
+    assert row["ctr_uncertainty"] == pytest.approx(
+        2 * np.hypot(20 * 0.45 * 0.55 / 96, 0.015), abs=0.001
+    )
 
 
 def test_a_thumbnail_is_flagged_and_a_missing_clavicle_is_not():
@@ -125,7 +127,7 @@ def test_a_thumbnail_is_flagged_and_a_missing_clavicle_is_not():
 
 
 def test_the_report_orders_doubtful_films_by_their_uncertainty():
-    widths = {"a": 0.02, "b": 0.04, "c": 0.045, "d": 0.06, "e": 0.09}
+    widths = {"a": 0.02, "b": 0.05, "c": 0.055, "d": 0.07, "e": 0.09}
     rows = [{"id": name, "ctr_uncertainty": width} for name, width in widths.items()]
     rows = [row | {"status": "flagged" if row["id"] > "c" else "ok"} for row in rows]
     rows.append({"id": "f", "status": "flagged"})
