@@ -99,7 +99,7 @@ def test_a_view_that_is_not_understood_is_not_judged_as_pa(run, phantoms, tmp_pa
     first, second, third = rows_of(tmp_path / "out/results.csv")
     assert first["enlarged"] in ("yes", "no")
     assert (second["view"], second["enlarged"]) == ("UNCLEAR", "not comparable")
-    assert (third["view"], third["status"]) == ("LLD", "flagged")
+    assert (third["view"], third["status"]) == ("LLD", "skipped")
 
 
 def test_an_import_keeps_the_table_of_its_films(tmp_path, jcxr_cli):

@@ -150,8 +150,8 @@ def test_both_objects_name_the_model(tmp_path):
         assert "model 01234567" in instance.SeriesDescription
     for segment in seg.SegmentSequence:
         (algorithm,) = segment.SegmentationAlgorithmIdentificationSequence
-        assert (algorithm.AlgorithmName, algorithm.AlgorithmVersion) == model
-    assert set(model) < {each.value for each in report.iterall() if each.keyword == "TextValue"}
+        assert (algorithm.AlgorithmName, algorithm.AlgorithmVersion) == model[:2]
+    assert set(model[:2]) < {each.value for each in report.iterall() if each.keyword == "TextValue"}
 
 
 def test_dcmqi_reads_the_report(tmp_path):

@@ -13,7 +13,12 @@ from jcxr.errors import InputError
 from jcxr.imaging.structures import canonical_name
 from jcxr.io.dicom.elements import text_of
 from jcxr.io.dicom.reader import open_dicom
-from jcxr.io.dicom.segments import FilmReference, read_segments, referenced_films
+from jcxr.io.dicom.segments import (
+    FilmReference,
+    is_flagged_and_unedited,
+    read_segments,
+    referenced_films,
+)
 from jcxr.io.dicom.uids import FilmUids, film_uids
 from jcxr.io.reader import is_dicom
 
@@ -36,6 +41,9 @@ def dicom_seg(request: ImportRequest) -> ImportListing:
     index = _FilmUidIndex(films)
     segmentations_by_film = collections.defaultdict(list)
     for path, path_references in references.items():
+        if path_references and is_flagged_and_unedited(str(path)):
+            listing.notes.append(f"{path} is left out: jcxr flagged it, and nobody has edited it.")
+            continue
         for reference in path_references:
             try:
                 film = index.find(path, reference)

@@ -10,6 +10,7 @@ from pydicom.sr.codedict import codes
 from jcxr.imaging.structures import Masks
 from jcxr.io.dicom import derived
 from jcxr.io.dicom.concepts import concept_of
+from jcxr.io.dicom.segments import flagged_description
 from jcxr.io.dicom.text import long_string, printable
 from jcxr.io.dicom.uids import array_digest, uid_of
 
@@ -57,6 +58,8 @@ def encode_seg(
         omit_empty_frames=False,
         **derived.new_instance(uid, model, _SERIES_NUMBER, "segmentation"),
     )
+    if model.standing == "flagged":
+        segmentation.ContentDescription = flagged_description(segmentation.PixelData)
     if edited:
         segmentation.ContentDescription = "Drawn by a model and edited by a person"
     segmentation.ContentCreatorName = ""  # DCMTK warns without it.

@@ -2,6 +2,7 @@
 
 import math
 import re
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -54,6 +55,18 @@ def referenced_films(path: str) -> list[FilmReference]:
             FilmReference(patient, study, series_of.get(instance, ""), instance, frame_of_reference)
             for instance in instances
         ]
+
+
+def flagged_description(pixel_data: bytes) -> str:
+    """Returns the ContentDescription of a flagged film's segmentation, which any edit outdates."""
+    return f"Flagged, as drawn: {zlib.crc32(pixel_data.rstrip(bytes(1))):08x}"
+
+
+def is_flagged_and_unedited(path: str) -> bool:
+    """Says whether a segmentation is still as jcxr drew it on a film that it flagged."""
+    with open_dicom(path) as header:
+        description = text_of(header, "ContentDescription")
+        return bool(description) and description == flagged_description(header.PixelData)
 
 
 def read_segments(path: str, instance: str, film_path: str) -> list[tuple[str, np.ndarray]]:

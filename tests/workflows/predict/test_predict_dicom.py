@@ -58,9 +58,14 @@ def test_millimetres_need_a_spacing_and_an_ap_ratio_is_not_judged(out):
     assert (bare["enlarged"], bare["ctr"]) == ("not comparable", named["ctr"])
 
 
-def test_only_sound_dicom_films_get_dicom(out):
-    for kind in ("seg", "sr"):
-        assert sorted(path.stem for path in (out / "dicom" / kind).iterdir()) == ["bare", "named"]
+def test_a_flagged_film_gets_a_segmentation_that_says_so_and_no_report(out):
+    for kind, flagged in (("seg", ["sideways"]), ("sr", [])):
+        assert sorted(path.stem for path in out.glob(f"dicom/{kind}/*")) == [
+            "bare",
+            "named",
+            *flagged,
+        ]
+    assert "flagged" in pydicom.dcmread(out / "dicom/seg/sideways.dcm").SeriesDescription
     assert "no DICOM" in rows_by_id(out)["plain"]["message"]
 
 
@@ -106,7 +111,8 @@ def test_an_outside_validator_finds_no_error(out):
 
 
 def test_a_segmentation_comes_back_as_labels(films, out, tmp_path, jcxr_cli):
-    assert jcxr_cli("import", "dicom-seg", out, tmp_path / "set", "--images", films).status == 0
+    result = jcxr_cli("import", "dicom-seg", out, tmp_path / "set", "--images", films)
+    assert (result.status, "sideways.dcm is left out" in result.out) == (0, True)
     for name in ("left_lung/named.png", "right_lung/bare.png", "heart/named.png"):
         assert (tmp_path / "set/masks" / name).read_bytes() == (out / "masks" / name).read_bytes()
 
@@ -120,7 +126,8 @@ def test_no_identifier_gets_out_unless_it_is_asked_for(films, tmp_path, jcxr_cli
     rows = rows_by_id(tmp_path / "b")
     assert (rows["named"]["AccessionNumber"], rows["cut"]["PatientID"]) == ("'=ZQ0042", "ZQ7731")
     assert rows["plain"]["PatientID"] == rows["bare"]["PatientID"] == ""
-    assert "ZQ7731" not in (tmp_path / "b/report.html").read_text()
+    report = (tmp_path / "b/report.html").read_text()
+    assert ("ZQ7731" in report, "Quentin" in report) == (True, False)
     wrong = jcxr_cli("predict", films, "--out", tmp_path / "c", "--keep-tags", "PatientIDs")
     assert (wrong.status, (tmp_path / "c").exists()) == (2, False)
     assert "Did you mean PatientID?" in wrong.err

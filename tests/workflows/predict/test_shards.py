@@ -76,9 +76,9 @@ def test_a_wrong_shard_is_a_wrong_call(text, call):
     assert (result.status, "is not I/N" in result.err) == (2, True)
 
 
-def test_the_films_of_highest_ratio_are_pictured(monkeypatch):
+def test_the_films_of_highest_ratio_are_pictured(monkeypatch, tmp_path):
     monkeypatch.setitem(report._MAX_PICTURES, "ok", 2)
-    pictures = publishing.ReportPictures(["heart"])
+    pictures = publishing.ReportPictures(tmp_path, ["heart"])
     for name, ctr in zip("abcd", (0.6, 0.4, 0.7, 0.5), strict=True):
         row = {"id": name, "status": "ok", "ctr": ctr}
         assert pictures.wants(row) == (name != "d")
