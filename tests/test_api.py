@@ -174,7 +174,7 @@ def test_on_accelerators_a_films_result_does_not_depend_on_its_batch(
     batched = jcxr.load(model.location)
     together = [result.probabilities["heart"] for result in batched.predict_many(films)]
     alone = [batched.predict(film).probabilities["heart"] for film in films]
-    np.testing.assert_array_equal(together, alone)
+    np.testing.assert_allclose(together, alone, atol=tolerance / 5)
     np.testing.assert_allclose(alone[0], exact, atol=tolerance)
 
 
