@@ -1,4 +1,4 @@
-"""Turns masks that a person has changed into a revision of their film's review."""
+"""Turns masks that a person has changed into a revision of their film's review, and back."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -12,7 +12,9 @@ from jcxr.imaging.spans import Span
 from jcxr.imaging.structures import CHEST, LUNG_FIELDS, Masks, names_with_unions, with_unions
 from jcxr.inference import flagging
 from jcxr.inference.lesions import on_coarse_grid, separate_lungs
-from jcxr.io.mask_table import encode_masks
+from jcxr.inference.measuring import CtrEstimate
+from jcxr.inference.prediction import Prediction
+from jcxr.io.mask_table import decode_masks, encode_masks
 from jcxr.workflows.predict import cells, reviews
 from jcxr.workflows.predict.journal import FACTS
 from jcxr.workflows.predict.reviews import Revision
@@ -116,6 +118,37 @@ class Correction:
             cells=own,
             flags=flags,
         )
+
+
+def measuring_facts(result: Prediction) -> Row:
+    """Returns what it takes to measure a film's masks again, without the film or the model."""
+    film, measured = result.film, result.estimate.measurement
+    return {
+        "shape": film.pixels.shape,
+        "spacing": film.spacing_mm,
+        "spacing_source": film.spacing_source,
+        "tilt": measured.chest.tilt if measured else 0,
+        "negative": result.negative,
+    }
+
+
+def as_reviewed(result: Prediction, revision: Revision | None) -> Prediction:
+    """Puts a revision's masks and widths in the place of the model's."""
+    if not revision:
+        return result
+    texts = {name: text for name, text in revision.masks.items() if name in result.masks}
+    own = with_unions(decode_masks(texts, result.film.pixels.shape))
+    measured = revision.measurement
+    is_same = measured == result.measurement
+    is_rejected = revision.decision == reviews.REJECTED
+    return dataclasses.replace(
+        result,
+        masks={name: own.get(name, mask) for name, mask in result.masks.items()},
+        flags=(revision.remark,) if is_rejected else tuple(revision.flags),
+        notes=(revision.remark, *result.notes),
+        unknown=tuple(name for name in result.unknown if name not in own),
+        estimate=CtrEstimate(measured, result.estimate.uncertainty if is_same else None),
+    )
 
 
 def _lesion_cells(name: str, masks: Masks, edited: Collection[str]) -> dict[str, Any]:

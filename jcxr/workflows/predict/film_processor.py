@@ -9,14 +9,12 @@ from typing import Any
 
 from jcxr.data.film_checks import without_checks
 from jcxr.errors import InputError
-from jcxr.imaging.structures import with_unions
 from jcxr.inference.context import FilmContext
-from jcxr.inference.measuring import CtrEstimate
 from jcxr.inference.pipeline import Pipeline
 from jcxr.inference.prediction import Prediction
 from jcxr.io.files import digest_of, file_state
 from jcxr.io.film import Film, film_digest
-from jcxr.io.mask_table import decode_masks, encode_masks
+from jcxr.io.mask_table import encode_masks
 from jcxr.io.masks import encode_greys
 from jcxr.io.output_folder import OutputFolder
 from jcxr.io.reader import is_dicom, read
@@ -29,6 +27,7 @@ from jcxr.model_files.reading import file_digest, read_model
 from jcxr.reporting import overlays
 from jcxr.reporting.sheets import contact_sheet
 from jcxr.workflows.predict import cells, edited_files, film_outputs, mask_spool, reviews
+from jcxr.workflows.predict.corrections import as_reviewed, measuring_facts
 from jcxr.workflows.predict.film_outputs import ResultsSchema
 from jcxr.workflows.predict.inputs import Listed
 from jcxr.workflows.predict.journal import FACTS, JournalEntry
@@ -219,12 +218,10 @@ class FilmProcessor:
         revision = None
         if isinstance(result, Prediction):
             row[FACTS] = (
-                row[FACTS]
-                | _measuring_facts(result)
-                | {"film": digest, "model": self._model_digest}
+                row[FACTS] | measuring_facts(result) | {"film": digest, "model": self._model_digest}
             )
             revision = self._review(out, row, result, is_new_film=earlier_film not in ("", digest))
-            result = _as_reviewed(result, revision)
+            result = as_reviewed(result, revision)
             files |= self._encode_extras(row, result, revision)
         files |= film_outputs.encode_pictures(name, result, masks=not options.mask_table)
         if options.stages and isinstance(self._predictor, Pipeline):
@@ -290,37 +287,6 @@ class FilmProcessor:
         sources = {"header": film.view, "table": listed, "option": self._options.view}
         source = next((name for name, own in sources.items() if view and own == view), "")
         return dataclasses.replace(film, view=view), source
-
-
-def _measuring_facts(result: Prediction) -> Row:
-    """Returns what it takes to measure a film's masks again, without the film or the model."""
-    film, measured = result.film, result.estimate.measurement
-    return {
-        "shape": film.pixels.shape,
-        "spacing": film.spacing_mm,
-        "spacing_source": film.spacing_source,
-        "tilt": measured.chest.tilt if measured else 0,
-        "negative": result.negative,
-    }
-
-
-def _as_reviewed(result: Prediction, revision: Revision | None) -> Prediction:
-    """Puts a revision's masks and widths in the place of the model's."""
-    if not revision:
-        return result
-    texts = {name: text for name, text in revision.masks.items() if name in result.masks}
-    own = with_unions(decode_masks(texts, result.film.pixels.shape))
-    measured = revision.measurement
-    is_same = measured == result.measurement
-    is_rejected = revision.decision == reviews.REJECTED
-    return dataclasses.replace(
-        result,
-        masks={name: own.get(name, mask) for name, mask in result.masks.items()},
-        flags=(revision.remark,) if is_rejected else tuple(revision.flags),
-        notes=(revision.remark, *result.notes),
-        unknown=tuple(name for name in result.unknown if name not in own),
-        estimate=CtrEstimate(measured, result.estimate.uncertainty if is_same else None),
-    )
 
 
 def _caveat(model: StoredModel) -> str:
