@@ -9,6 +9,7 @@ from jcxr.evaluation.overlap import array_namespace
 from jcxr.imaging.morphology import remove_small_components
 from jcxr.imaging.spans import Span, span_of
 from jcxr.imaging.structures import CHEST, Masks
+from jcxr.io.views import is_pa_or_unstated
 
 ENLARGED = 0.5  # A heart counts as enlarged if its CTR on a PA film is above this.
 
@@ -19,6 +20,11 @@ class Measurement(NamedTuple):
     ctr: float
     heart: Span
     chest: Span
+
+
+def is_enlarged(ctr: float, view: str) -> bool | None:
+    """Says whether a heart is enlarged. It is None if a view other than PA is stated."""
+    return ctr > ENLARGED if is_pa_or_unstated(view) else None
 
 
 def ratio(heart: Any, lungs: Any) -> Any:

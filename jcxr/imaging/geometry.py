@@ -44,7 +44,7 @@ def _average_rows(image: np.ndarray, block_height: int) -> np.ndarray:
     divisible = blocks * block_height
     means = np.empty((math.ceil(height / block_height), width), np.float32)
     image[:divisible].reshape(blocks, block_height, width).sum(1, out=means[:blocks])
-    means *= 1 / block_height
+    means[:blocks] *= 1 / block_height
     if divisible < height:
         means[-1] = image[divisible:].mean(0)
     return means

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-from jcxr.evaluation.ctr import ENLARGED, Measurement
+from jcxr.evaluation.ctr import Measurement, is_enlarged
 from jcxr.evaluation.film_labels import FilmLabel
 from jcxr.imaging.geometry import reframe
 from jcxr.imaging.morphology import Box
@@ -16,7 +16,6 @@ from jcxr.imaging.structures import side_pairs
 from jcxr.inference.lesions import Lesions
 from jcxr.inference.measuring import CtrEstimate
 from jcxr.io.film import Film
-from jcxr.io.views import is_pa_or_unstated
 from jcxr.reporting import overlays
 
 
@@ -85,9 +84,7 @@ class Prediction:
 
         An empty view counts as PA.
         """
-        if self.ctr is None or not is_pa_or_unstated(self.view):
-            return None
-        return self.ctr > ENLARGED
+        return None if self.ctr is None else is_enlarged(self.ctr, self.view)
 
     @functools.cached_property
     def probabilities(self) -> dict[str, np.ndarray]:

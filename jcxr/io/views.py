@@ -132,6 +132,11 @@ def is_pa_or_unstated(view: str) -> bool:
     return view in ("PA", "")
 
 
+def comparable_view(view: str) -> str:
+    """Returns "PA" or "AP", within each of which CTRs may be compared, or else an empty string."""
+    return "PA" if is_pa_or_unstated(view) else "AP" if view == "AP" else ""
+
+
 def _words(text: str) -> set[str]:
     """Splits `text` into upper-case words without accents, with one spelling for each view."""
     text = unicodedata.normalize("NFKD", text).upper().replace("_", " ")

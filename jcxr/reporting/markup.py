@@ -25,9 +25,8 @@ def latex_table(grid: Grid) -> str:
         sign = match[0]
         if sign in _LATEX_NAMES:
             return f"\\text{_LATEX_NAMES[sign]}{{}}"
-        return (
-            f"{{{sign}}}" if sign in "[*" else f"\\{sign}"
-        )  # After `\\`, those two start an option.
+        # After `\\`, those two start an option.
+        return f"{{{sign}}}" if sign in "[*" else f"\\{sign}"
 
     header, *body = (
         " & ".join(re.sub(r"[\\~^<>|&%$#_{}]|^[\[*]", escape, _one_line(c)) for c in row) + r" \\"

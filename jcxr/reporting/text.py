@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+CALLS = {True: "yes", False: "no", None: "not comparable"}  # Of a finding, or an enlarged heart.
 LESION_TITLES = {
     "pooled_dice": "Pooled Dice, films with it",
     "mean_dice": "Mean Dice, films with it",

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from jcxr.io.views import is_pa_or_unstated
+from jcxr.io.views import comparable_view
 
 Row = Mapping[str, Any]
 
@@ -44,11 +44,7 @@ def largest_changes(studies: Sequence[Row]) -> list[Trend]:
     """Plots the patients whose CTR changed most, on one scale, from the rows of `studies.csv`."""
     by_patient = collections.defaultdict(list)
     for row in studies:
-        if (
-            "days" in row
-            and "ctr" in row
-            and (row["view"] == "AP" or is_pa_or_unstated(row["view"]))
-        ):
+        if "days" in row and "ctr" in row and comparable_view(row["view"]):
             by_patient[row["patient"]].append(row)
 
     def size(row: Row) -> float:
@@ -68,7 +64,7 @@ def largest_changes(studies: Sequence[Row]) -> list[Trend]:
         for row in rows:
             x = _place(row["days"] / (rows[-1]["days"] or 1), _ACROSS)
             title = f"{row['id']}: {row['ctr']:.3f} on day {row['days']}"
-            lines[row["view"] or "PA"].append(TrendPoint(x, height(row["ctr"]), title))
+            lines[comparable_view(row["view"])].append(TrendPoint(x, height(row["ctr"]), title))
         levels = [(height(tenth / 10), f"{tenth / 10:.2f}") for tenth in tenths]
         trends.append(
             Trend(top["patient"], top["change"], top["id"], rows[-1]["days"], lines, levels)

@@ -24,6 +24,7 @@ from jcxr.io.formats import RUN
 from jcxr.model_files.contents import StoredModel
 from jcxr.model_files.model import Model
 from jcxr.model_files.reading import file_digest
+from jcxr.reporting.text import CALLS
 from jcxr.studies.design import Arm, Division
 from jcxr.studies.disturbances import Disturbance
 from jcxr.workflows.evaluate import film_records
@@ -156,15 +157,14 @@ def _film_scores(film: CaseScores) -> FilmScores:
 
 def _calls(film: CaseScores) -> dict[str, tuple[str, str]]:
     """Returns what a user would be told of each finding, and what the labels say of it."""
-    words = {True: "yes", False: "no", None: "not comparable"}
     is_withheld = bool(film.doubt and film.doubt.is_withheld)
     calls = {}
     for name, tally in film.tallies.items():
-        call = "withheld" if is_withheld and not tally.marked_px else words[tally.marked_px > 0]
-        calls[name] = call, words[tally.true_px > 0]
+        call = "withheld" if is_withheld and not tally.marked_px else CALLS[tally.marked_px > 0]
+        calls[name] = call, CALLS[tally.true_px > 0]
     if film.doubt and (film.reference_ctr or not math.isnan(film.ctr)):
-        truth = words[film.reference_ctr > ENLARGED] if film.reference_ctr else ""
-        calls["enlarged"] = "withheld" if is_withheld else words[film.doubt.enlarged], truth
+        truth = CALLS[film.reference_ctr > ENLARGED] if film.reference_ctr else ""
+        calls["enlarged"] = "withheld" if is_withheld else CALLS[film.doubt.enlarged], truth
     return calls
 
 

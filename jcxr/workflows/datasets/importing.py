@@ -21,7 +21,7 @@ from jcxr.imaging.kinds import Kinds, declared_without_masks, describe_kinds, le
 from jcxr.imaging.morphology import border_fraction
 from jcxr.imaging.structures import ANATOMY, side_offsets, sort_structures
 from jcxr.imaging.upright import find_turned_mask
-from jcxr.io.files import picture_id
+from jcxr.io.files import atomic_path, picture_id
 from jcxr.io.masks import write_mask
 from jcxr.io.reader import read
 from jcxr.io.tables import write_table
@@ -90,7 +90,7 @@ def import_dataset(layout: str, request: ImportRequest, folder: Path) -> ImportR
                     raise InputError(f"Several films or masks are called {item.id}. Keep one.")
                 return _write(draft, item, labels, request.kinds, published=listing.published)
             except InputError as error:
-                return str(error) if str(item.image) in str(error) else f"{item.image}: {error}"
+                return naming_file(error, str(item.image))
 
         results = list(map_films(attempt, listing.items, "Importing"))
         written = [result for result in results if isinstance(result, _WrittenFilm)]
@@ -117,6 +117,18 @@ def import_dataset(layout: str, request: ImportRequest, folder: Path) -> ImportR
     )
 
 
+def naming_file(error: InputError, file: str) -> str:
+    """Returns the message of `error`, with `file` in front unless it names that already."""
+    return str(error) if file in str(error) else f"{file}: {error}"
+
+
+def copy_film(source: Path, target: Path) -> None:
+    """Copies a film to `target`, with its own extension added."""
+    extension = source.name.removeprefix(picture_id(source.name))
+    with atomic_path(Path(f"{target}{extension}")) as temporary:
+        shutil.copyfile(source, temporary)
+
+
 def _list_source(layout: str, request: ImportRequest) -> ImportListing:
     module, function = LAYOUTS[layout]
     return getattr(importlib.import_module(f"jcxr.data.importers.{module}"), function)(request)
@@ -134,8 +146,7 @@ def _write(
     if item.convert:
         Image.fromarray(np.rint(65535 * pixels).astype(np.uint16)).save(f"{target}.png")
     else:
-        extension = item.image.name.removeprefix(picture_id(item.image.name))
-        shutil.copyfile(source, f"{target}{extension}")
+        copy_film(item.image, target)
     for structure, mask in masks.items():
         write_mask(folder / "masks" / structure / f"{item.id}.png", mask)
     return _WrittenFilm(item, list(masks))

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ from jcxr.data.splits import split_cases
 from jcxr.errors import InputError, refuse_faults
 from jcxr.imaging.kinds import lesions_among
 from jcxr.imaging.structures import sort_structures
-from jcxr.io.files import atomic_path, picture_id
+from jcxr.io.files import picture_id
 from jcxr.io.film import film_digest
 from jcxr.io.formats import DATASET
 from jcxr.io.mask_table import decode_runs
@@ -26,7 +25,7 @@ from jcxr.io.masks import encode_mask
 from jcxr.io.output_folder import OutputFolder
 from jcxr.io.reader import read
 from jcxr.runtime.parallel import map_films
-from jcxr.workflows.datasets.importing import ImportResult, check_masks
+from jcxr.workflows.datasets.importing import ImportResult, check_masks, copy_film, naming_file
 from jcxr.workflows.datasets.reviewed_table import ReviewedTable
 from jcxr.workflows.predict import follow_up, reviews
 from jcxr.workflows.predict.film_outputs import ResultsSchema
@@ -71,7 +70,7 @@ def import_reviewed(results: Path, folder: Path, *, unlabelled: bool) -> ImportR
         try:
             return _read_incoming(results, schema, row, unlabelled=unlabelled)
         except InputError as error:
-            return str(error) if row["file"] in str(error) else f"{row['file']}: {error}"
+            return naming_file(error, row["file"])
 
     found = list(map_films(attempt, rows, "Reading"))
     failures = [each for each in found if isinstance(each, str)]
@@ -90,7 +89,7 @@ def import_reviewed(results: Path, folder: Path, *, unlabelled: bool) -> ImportR
         present = {case.id for case in existing}
         for name, film in placed.items():
             if name not in present:
-                _copy_film(Path(film.row["file"]), out.path / "images" / name)
+                copy_film(Path(film.row["file"]), out.path / "images" / name)
             if film.review:
                 counts.update(_write_labels(out, results, schema, name, film, notes))
         _declare_kinds(out.path, schema, existing)
@@ -213,13 +212,6 @@ def _free_id(wanted: str, taken: set[str]) -> str:
         name = f"{wanted}~{number}"
     taken.add(name.casefold())
     return name
-
-
-def _copy_film(source: Path, target: Path) -> None:
-    """Copies a film to `target`, with its own extension added."""
-    extension = source.name.removeprefix(picture_id(source.name))
-    with atomic_path(Path(f"{target}{extension}")) as temporary:
-        shutil.copyfile(source, temporary)
 
 
 def _write_labels(

@@ -58,9 +58,8 @@ class ReviewedTable:
     def case_of(self, name: str, image: str, *, is_labelled: bool) -> Case:
         """Returns a film that was added, with any patient and split that its row has."""
         row = self._row(name)
-        masks = (
-            {"any": ""} if is_labelled else {}
-        )  # Labelled films are then split among themselves.
+        # Labelled films are then split among themselves.
+        masks = {"any": ""} if is_labelled else {}
         case = Case(name, "data", image, masks, name, self.split_of(name))
         return case.of_patient(row[self._patient]) if row.get(self._patient) else case
 

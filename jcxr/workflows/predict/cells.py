@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from jcxr.data.film_labels import Head
-from jcxr.evaluation.ctr import ENLARGED, Measurement
+from jcxr.evaluation.ctr import Measurement, is_enlarged
 from jcxr.evaluation.zones import ZONES
 from jcxr.imaging.morphology import bounding_box
 from jcxr.imaging.structures import Masks, Structures, sort_structures
 from jcxr.inference.prediction import Prediction
-from jcxr.io.views import is_pa_or_unstated
 from jcxr.methods.bone_suppression import Suppression
 from jcxr.reporting import text
 
@@ -96,9 +95,7 @@ def describe(result: Prediction | Suppression, view_source: str = "") -> dict[st
 
 def enlarged_cell(ctr: float, view: str) -> str:
     """Says whether a heart is enlarged, where its view allows that."""
-    if not is_pa_or_unstated(view):
-        return "not comparable"
-    return "yes" if ctr > ENLARGED else "no"
+    return text.CALLS[is_enlarged(ctr, view)]
 
 
 def ctr_cells(

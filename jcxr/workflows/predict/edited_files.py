@@ -122,10 +122,14 @@ def _edited_revision(
         return None
     still_moved = [n for n in base.moved if n in base.spans and MEASURED_FROM[n].isdisjoint(edited)]
     shown = {**start, **decode_masks(base.model_masks, shape)}
+    if base.decision == reviews.REJECTED:  # As a flag does, that outlasts an edit of a clavicle.
+        row = {**row, "status": "flagged"}
     correction = Correction(row, shown, masks, {name: base.span(name) for name in still_moved})
     is_passed = base.decision in (reviews.ACCEPTED, reviews.CORRECTED)
     revision = correction.revision(reviews.FILES, schema.lesions, seen_whole=is_passed)
-    return dataclasses.replace(revision, model=base.model or revision.model)
+    # A later model may have added structures, which nobody has seen.
+    vouched = [name for name in revision.vouched if name in (*base.masks, *revision.edited)]
+    return dataclasses.replace(revision, model=base.model or revision.model, vouched=vouched)
 
 
 def release_files(out: OutputFolder, revision: Revision) -> None:

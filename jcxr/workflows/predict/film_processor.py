@@ -271,7 +271,7 @@ class FilmProcessor:
         if options.dicom and is_dicom(row["file"]):
             from jcxr.io.dicom.derived import ModelId
 
-            standing = revision.decision if revision else "flagged" if result.flags else ""
+            standing = "flagged" if result.flags else revision.decision if revision else ""
             model = ModelId(self._model_name, self._model_digest, standing)
             edited = revision.edited if revision else ()
             files |= film_outputs.encode_dicom(name, result, model, edited, capture=options.capture)

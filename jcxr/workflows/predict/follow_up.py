@@ -10,7 +10,7 @@ from typing import Any
 from jcxr.data.patients import MAX_DISTINCT_TRAITS
 from jcxr.io.files import write_json
 from jcxr.io.output_folder import OutputFolder
-from jcxr.io.views import is_pa_or_unstated
+from jcxr.io.views import comparable_view, is_pa_or_unstated
 from jcxr.workflows.predict.journal import FACTS
 
 Row = Mapping[str, Any]
@@ -98,10 +98,10 @@ def _follow(chosen: Sequence[tuple[Row, int]]) -> list[dict[str, Any]]:
     studies = []
     for row, films in chosen:
         study = {column: row[column] for column in COLUMNS if column in row} | {"films": films}
-        view = "PA" if is_pa_or_unstated(row.get("view", "")) else row["view"]
+        view = comparable_view(row.get("view", ""))
         if day_of(row) < math.inf:
             study["days"] = int(day_of(row)) - int(day_of(chosen[0][0]))
-            if "ctr" in row and view in ("PA", "AP"):
+            if "ctr" in row and view:
                 if before := latest.get(view):
                     study["change"] = round(row["ctr"] - before["ctr"], 4)
                     study["compared_with"] = before["study"]

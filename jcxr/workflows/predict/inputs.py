@@ -70,8 +70,8 @@ def listed_facts(paths: Sequence[Path], files: Iterable[str]) -> dict[str, Liste
         for table, line in rows:
             found = found._replace(view=table.view_of(table.rows[line]) or found.view)
             if not is_placeholder(name := table.patient_of(line)):
-                folder = table.path.parent.name  # Two tables may give one name to two people.
-                found = found._replace(patient=digest_of((folder, name.casefold())))
+                # Two tables may give one name to two people.
+                found = found._replace(patient=digest_of((str(table.path), name.casefold())))
         facts[file] = found
     return facts
 

@@ -29,7 +29,7 @@ from jcxr.workflows.predict.reviews import Revision
 Row = Mapping[str, Any]
 
 _LISTED = ("id", "status", "ctr", "enlarged", "reviewed")
-_SHOWN = (*_LISTED, "message", "view", "ctr_low", "ctr_high", "patient", "study")
+_SHOWN = (*_LISTED, "message", "view", "ctr_low", "ctr_high")
 _MAX_REASON = 500
 _CHEST_COLOUR = "#9d8cff"
 _OPEN_FILMS = 4  # Kept decoded: the one that is shown, and its neighbours.

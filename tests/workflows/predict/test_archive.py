@@ -126,6 +126,13 @@ def test_a_table_names_the_patients_of_plain_pictures(stored, predict, tmp_path)
     ]
 
 
+def test_two_tables_never_name_the_same_patient(stored, predict, tmp_path):
+    for index, site in enumerate(("north", "south")):
+        save(tmp_path / f"archive/{site}/export/0.png", stored[index])
+        (tmp_path / f"archive/{site}/export/cases.csv").write_text("id,patient\n0,1\n")
+    assert [row["patient"] for row in predict().values()] == ["1", "2"]
+
+
 def test_an_anonymisers_one_patient_id_joins_nobody():
     rows = [{"facts": {"patient": "a", "traits": traits}} for traits in "xyz"]
     assert follow_up.patient_keys(rows) == [""] * 3

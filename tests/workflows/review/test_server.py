@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 
 import jcxr
@@ -174,3 +175,12 @@ def test_a_request_that_makes_no_sense_saves_nothing(changes, predict, reviewer,
 def test_other_folders_are_refused(name, advice, tmp_path, jcxr_cli):
     result = jcxr_cli("review", shutil.copytree(STORED / name, tmp_path / name), "--no-browser")
     assert (result.status, advice in result.err) == (2, True)
+
+
+def test_an_edit_of_a_clavicle_lifts_no_rejection(predict, reviewer, tmp_path):
+    predict(model="default")
+    reviewer().decide(A, "reject", reason="rotated")
+    save(tmp_path / f"out/masks/left_clavicle/{A}.png", box(8, 11, 36, 52, (64, 64)))
+    row = predict("--dicom", model="default")[A]
+    assert (row["reviewed"], row["status"], row["ctr"]) == ("corrected", "flagged", "")
+    assert "flagged" in pydicom.dcmread(tmp_path / f"out/dicom/seg/{A}.dcm").SeriesDescription
