@@ -155,13 +155,18 @@ ALTERED: dict[str, Writer] = {
 
 
 def compare(
-    model: "jcxr.Model[jcxr.Prediction]", film: np.ndarray, path: Path, forms: Mapping[str, Writer]
+    model: "jcxr.Model[jcxr.Prediction]",
+    film: np.ndarray,
+    path: Path,
+    forms: Mapping[str, Writer],
+    ignored: str = "",
 ) -> Iterator[tuple[str, float, float]]:
     """Yields each form's name, the least Dice of any of its masks, and its change in the CTR.
 
     Args:
         film: uint8 (H, W), whose own prediction is the reference.
         path: where each form is written in turn.
+        ignored: a word in the names of the structures to leave out, if any.
     """
     clean = model.predict(jcxr.Film(film / np.float32(255)))
     for name, write in forms.items():
@@ -170,6 +175,8 @@ def compare(
         result = model.predict(read)
         scores = []
         for structure, mask in result.masks.items():
+            if ignored and ignored in structure:
+                continue
             assert mask.shape == read.pixels.shape
             if "borders" in name:
                 mask = mask[tuple(slice(before, -after) for before, after in BORDERS)]

@@ -29,11 +29,21 @@ train student --config default:bundled --data "${sets[@]}" "$work/clavicles" --i
   --config.teacher.structures=lungs,lungs_with_heart,heart --config.train.unmasked_share=0.2 \
   --config.train.steps=20000 --config.optimiser.learning_rate=0.004 --config.seed=1
 
-# A gentle last stage on the outlined films alone, which also hides what lies round the chest.
-train finished --config default:bundled --data "${sets[@]}" "$work/clavicles" --init "$work/student" \
-  --config.augment.shutter=0.15 --config.augment.disease=0.15 --config.augment.clutter=0.2 \
-  --config.augment.degrees=7 --config.augment.shift=0.06 --config.augment.zoom=0.12 \
-  --config.augment.aspect=0.05 --config.augment.elastic=0.015 --config.train.head_weight=0.2 \
-  --config.train.max_repeats=8 --config.train.steps=3000 --config.optimiser.learning_rate=0.0012 \
-  --config.seed=2
-jcxr export "$work/finished" "$work/default.safetensors"
+# Two gentle stages learn from the outlined films alone, and also hide what lies round the chest.
+gentle=(
+  --config default:bundled --config.augment.shutter=0.15 --config.augment.disease=0.15
+  --config.augment.clutter=0.2 --config.augment.degrees=7 --config.augment.shift=0.06
+  --config.augment.zoom=0.12 --config.augment.aspect=0.05 --config.augment.elastic=0.015
+  --config.train.head_weight=0.2 --config.train.max_repeats=8 --config.train.steps=3000
+  --config.optimiser.learning_rate=0.0012
+)
+train finished "${gentle[@]}" --data "${sets[@]}" "$work/clavicles" --init "$work/student" --config.seed=2
+
+# The second shows the most exact outlines three times as often.
+for name in {wingspan,montgomery}-{2,3}; do
+  [ -e "$work/repeats/$name" ] ||
+    python "$root/launch/repeat_data.py" "$work/data/${name%-*}" "$work/repeats/$name"
+done
+train exact "${gentle[@]}" --data "${sets[@]}" "$work/clavicles" "$work"/repeats/* \
+  --init "$work/finished" --config.seed=3
+jcxr export "$work/exact" "$work/default.safetensors"

@@ -1,4 +1,4 @@
-"""Prints the paper's table in Markdown, for each method without labels and the bundled model.
+"""Prints the paper's table in Markdown, for each method without labels.
 
 python -m benchmarks.unsupervised.table DATA [--split test]
 """
@@ -16,7 +16,7 @@ from jcxr.evaluation.scoring import summarise
 from jcxr.imaging.structures import Masks
 from jcxr.inference.context import FilmContext
 from jcxr.inference.pipeline import Pipeline
-from jcxr.model_files.locations import DEFAULT, UNSUPERVISED
+from jcxr.model_files.locations import UNSUPERVISED
 from jcxr.workflows.evaluate.models import score_pipeline
 from jcxr.workflows.evaluate.scoring import ScoringOptions
 
@@ -58,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--split", default="test")
     parser.add_argument("--sets", nargs="+", default=[*SETS, "hannover"], help="folders in DATA")
     args = parser.parse_args(argv)
-    models = {name: jcxr.load(name) for name in (*UNSUPERVISED, DEFAULT)}
+    models = {name: jcxr.load(name) for name in UNSUPERVISED}
     for name in args.sets:
         cases = cases_of(args.data / name, args.split)
         titles = " | ".join(METRICS.values())

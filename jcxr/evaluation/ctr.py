@@ -12,6 +12,7 @@ from jcxr.imaging.structures import CHEST, Masks
 from jcxr.io.views import is_pa_or_unstated
 
 ENLARGED = 0.5  # A heart counts as enlarged if its CTR on a PA film is above this.
+_MIN_CHEST_SHARE = 0.95  # Of the lungs' width. A narrower mask of the chest has missed a part.
 
 
 class Measurement(NamedTuple):
@@ -61,7 +62,8 @@ def measure(
 ) -> Measurement | None:
     """Measures the CTR that reports give, and finds the pixels that set it.
 
-    The chest is both lungs together, with `CHEST` where `masks` have it, which reaches the ribs.
+    The chest is `CHEST`, which reaches the ribs, where `masks` have a whole one. Otherwise it is
+    both lungs together.
 
     Args:
         masks: boolean (H, W) NumPy masks by structure, with "lungs" for both lungs together.
@@ -85,8 +87,11 @@ def spans(masks: Masks, *, drop_small_components: bool = True, tilt: float = 0) 
         found["heart"] = span_of(cleaned("heart"), tilt)
     lungs = [masks[name] for name in ("lungs", "left_lung", "right_lung") if name in masks]
     if "lungs" in masks and all(mask.any() for mask in lungs):
-        chest = cleaned("lungs") | cleaned(CHEST) if CHEST in masks else cleaned("lungs")
-        found["chest"] = span_of(chest, tilt)
+        found["chest"] = span_of(cleaned("lungs"), tilt)
+        if CHEST in masks and masks[CHEST].any():
+            between_ribs = span_of(cleaned(CHEST), tilt)
+            if between_ribs.width >= _MIN_CHEST_SHARE * found["chest"].width:
+                found["chest"] = between_ribs
     return found
 
 

@@ -13,7 +13,7 @@ from jcxr.io.views import FRONTAL_VIEWS, UNCLEAR
 
 _MIN_FRONTAL = 0.5
 _MAX_FAULT = 0.15  # The probability of a cut or a cover. Sound films lie far below it.
-_MIN_SURE_VIEW = 0.7
+_MIN_SURE_VIEW = 0.6
 _MIN_TILT = 8  # In degrees. Up to here widths are horizontal, as readers measure them.
 MAX_TILT = 30
 

@@ -28,6 +28,7 @@ class CtrEstimate(NamedTuple):
 def estimate_ctr(
     masks: Masks,
     probabilities: Mapping[str, np.ndarray],
+    image: np.ndarray,
     *,
     tilt: float,
     interval_scale: float,
@@ -39,6 +40,7 @@ def estimate_ctr(
     Args:
         masks: boolean (H, W), on the film's grid.
         probabilities: (S, S), on the segmenter's.
+        image: the film on that grid, with bone bright.
         tilt: of the film, in degrees clockwise.
         interval_scale: the model's; see `ctr_interval`. With 0 it has no intervals.
         mirrored: whether the patient's left is on the picture's left.
@@ -49,7 +51,7 @@ def estimate_ctr(
         return CtrEstimate(measurement, None, flags)
     fields = [probabilities[name] for name in probabilities.keys() & LUNG_FIELDS]
     chest = functools.reduce(np.maximum, fields)
-    spread = ctr_interval.spread(probabilities["heart"], chest, measurement.ctr, tilt)
+    spread = ctr_interval.spread(image, probabilities["heart"], chest, measurement.ctr, tilt)
     uncertainty = interval_scale * spread.value
     side = "left" if spread.is_on_right != mirrored else "right"
     doubts = flagging.interval_flags(measurement, uncertainty, spread.organ, side)

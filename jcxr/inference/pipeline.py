@@ -103,6 +103,7 @@ class Pipeline:
             estimate = estimate_ctr(
                 masks,
                 maps.probabilities,
+                1 - image if negative else image,
                 tilt=best.checks.tilt if best.checks else 0,
                 interval_scale=self.interval_scale,
                 drop_small_components=not self.remove_small_components,

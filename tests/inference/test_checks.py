@@ -20,7 +20,7 @@ from jcxr.workflows.predict.cells import describe
 from tests.support import box, chest
 
 MAPS = {name: np.float32(mask.repeat(4, 0).repeat(4, 1)) for name, mask in chest().items()}
-FILM = Film(1 - MAPS["left_lung"] - MAPS["right_lung"])
+FILM = Film(np.maximum(1 - MAPS["left_lung"] - MAPS["right_lung"], MAPS["heart"]))
 SOUND = {"picture": "frontal", "turns": "0", "negative": "no", "tilt": "0"}
 SOUND |= {"cut_off": "no", "covered": "no"}
 

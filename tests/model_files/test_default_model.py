@@ -22,7 +22,10 @@ def phantom():
 
 
 def test_it_is_small_and_has_its_own_notice(model):
-    assert model.structures == ("left_lung", "right_lung", "heart")
+    assert model.structures == (
+        *("left_lung", "right_lung", "heart"),
+        *("left_clavicle", "right_clavicle", "lungs_with_heart"),
+    )
     assert locate("default").stat().st_size <= 8_000_000
     assert "non-commercial" in locate("default").with_name("NOTICE").read_text()
 
@@ -42,8 +45,12 @@ def test_every_form_gives_the_same_masks(source, model, phantom, tmp_path, reque
     if source == "real":
         pixels = jcxr.read(request.getfixturevalue("real_data") / "wingspan/images/W003.jpg").pixels
     film, path = np.rint(255 * stretch(pixels)).astype(np.uint8), tmp_path / "a.img"
-    for kinds, least, most in ((forms.EXACT, 0.99, 0.005), (forms.ALTERED, 0.97, 0.01)):
-        results = forms.compare(model, film, path, kinds)
+    for kinds, ignored, least, most in (
+        (forms.EXACT, "", 0.99, 0.005),
+        (forms.ALTERED, "clavicle", 0.97, 0.01),
+        (forms.ALTERED, "", 0.93, 0.01),  # A clavicle is thin, so one pixel costs it more.
+    ):
+        results = forms.compare(model, film, path, kinds, ignored)
         assert [each for each in results if each[1] < least or each[2] > most] == []
 
 
@@ -83,6 +90,6 @@ def test_real_dicoms_and_ordinary_films_are_not_flagged(model, real_data):
 def test_the_figures_of_the_model_card(real_data, tmp_path, jcxr_cli):
     assert jcxr_cli("evaluate", "--data", real_data / "wingspan", "--out", tmp_path).status == 0
     summary = summary_of(tmp_path)
-    assert summary["structures"]["lungs"]["dice"]["mean"] == pytest.approx(0.9664, abs=3e-4)
-    assert summary["structures"]["heart"]["dice"]["mean"] == pytest.approx(0.9438, abs=3e-4)
-    assert summary["ctr"]["absolute_error"]["mean"] == pytest.approx(0.0143, abs=3e-4)
+    assert summary["structures"]["lungs"]["dice"]["mean"] == pytest.approx(0.9649, abs=3e-4)
+    assert summary["structures"]["heart"]["dice"]["mean"] == pytest.approx(0.9410, abs=3e-4)
+    assert summary["ctr"]["absolute_error"]["mean"] == pytest.approx(0.0149, abs=3e-4)
