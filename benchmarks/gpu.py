@@ -42,7 +42,7 @@ def parts(args: argparse.Namespace, scratch: str) -> dict[str, tuple[int, list[s
         step += ["--gpu", "--width=64", "--shapes=17x350", "--compile-seconds=120"]
         variants += ["gpu"]
         predict += ["--count=2000"]
-        race += ["--entries=quick:600,monai:1600"]
+        race += ["--entries=quick:350,monai:1600"]
     limits = {"step": 160, "variants": 200, "input": 70, "prediction": 60, "race": SECONDS}
     commands = step, variants, training, predict, race
     return {

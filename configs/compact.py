@@ -1,4 +1,4 @@
-"""jcxr's own network and recipe. docs/compact.md gives its figures, and what was tried.
+"""jcxr's own network and recipe. docs/compact.md gives its figures.
 
 python -m jcxr.main --config configs/compact.py --data DIR         the accurate recipe
 python -m jcxr.main --config configs/compact.py:quick --data DIR   a good model in seconds
@@ -23,12 +23,13 @@ def get_config(preset: str = "") -> ConfigDict:
     config.demo.model = {"width": 24, "levels": 4}
     if preset == "quick":
         config.model.levels = 4
+        config.encoder_weights = "bundled"
         config.data.size = 128
         config.augment.update(shift=0.1, aspect=0.0, elastic=0.0, gamma=0.3)
         config.augment.update(contrast=0.0, brightness=0.0, shading=0.0, noise=0.0)
         config.loss = "sigmoid_dice"
-        config.optimiser.update(learning_rate=0.015, weight_decay=0.0)
-        config.train.update(steps=600, max_repeats=3, validation_films=0, log_every=20)
+        config.optimiser.update(learning_rate=0.012, weight_decay=0.0)
+        config.train.update(steps=350, max_repeats=3, validation_films=0, log_every=20)
         config.predict.average_shifts = False
     if preset == "semi":
         config.teacher.rounds = 1

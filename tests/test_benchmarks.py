@@ -34,6 +34,7 @@ from benchmarks.step import variants
 from benchmarks.unsupervised import speed, table
 from jcxr.cli import arguments
 from jcxr.config.files import load_spec
+from jcxr.data.phantoms.dataset import write_phantoms
 from jcxr.io.masks import read_mask
 from jcxr.models.layers import Layers
 from jcxr.models.network import Network
@@ -58,7 +59,7 @@ def get_config(preset):
     config.model.update(width=4, levels=1, blocks=1)
     config.data.size = 32
     config.augment.name = "none"
-    config.optimiser.name = "adam"
+    config.optimiser.update(name="adam", learning_rate=0.015)
     config.train.update(steps=20, batch_size=1, log_every=5)
     return config
 """
@@ -104,9 +105,10 @@ def toy_config(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def data(tmp_path_factory, phantoms):
+def data(tmp_path_factory):
     """Returns a folder like `JCXR_DATA`, with one test film in each set and three in Hannover's."""
-    folder = tmp_path_factory.mktemp("sets")
+    folder, phantoms = tmp_path_factory.mktemp("sets"), tmp_path_factory.mktemp("sources") / "films"
+    write_phantoms(phantoms, 6, size=160)  # Smaller ones are flagged as thumbnails.
     organs = ("left_lung", "right_lung", "heart")
     views = {"wingspan": ["PA"], "montgomery": ["PA"], "shenzhen": ["PA"]}
     views["hannover"] = ["PA", "AP", "AP"]
@@ -439,10 +441,10 @@ def test_unsupervised_table(printed, data):
     assert len(table.cases_of(data / "wingspan", "test")) == 1
     _, header, _, *rows = map(cells, printed(table, data, "--sets=hannover"))
     assert header[0] == "Hannover, 2 films"
-    assert [row[0] for row in rows] == [f"`{name}`" for name in (*table.UNSUPERVISED, "default")]
+    assert [row[0] for row in rows] == [f"`{name}`" for name in table.UNSUPERVISED]
     for row in rows:
         assert len(row) == len(header) and all(0 <= figure("#", cell) <= 1 for cell in row[1:-1])
-    assert figure("#", rows[-1][header.index("F-score")]) > 0.7
+    assert figure("#", rows[0][header.index("F-score")]) > 0.7
 
 
 def test_semi(printed, phantoms, toy_config, tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
     python -m benchmarks.race --data montgomery shenzhen --structures lungs \
         --peer-python .venv-race/bin/python --out race
 
-Each entry is CONTENDER:STEPS[:SEEDS], trained from scratch with a schedule of that length; 0 steps
+Each entry is CONTENDER:STEPS[:SEEDS], trained with a schedule of that length; 0 steps
 leave jcxr's recipe as it ships. The same command goes on with a race that was stopped. Flags such
 as --config.data.size=64 go to `jcxr train`. Each peer's entry first runs at each of PyTorch's
 settings, and races at the fastest.
@@ -25,8 +25,12 @@ from benchmarks.race import standings
 from benchmarks.race.course import Course, Predict
 from jcxr.data.case import Case
 
-ENTRIES = "quick:200,quick:400,quick:600,monai:1600,smp:200,compact:0:1,nnunet:12:1"
-CONFIGS = {"quick": "compact:quick", "compact": "compact"}
+ENTRIES = "quick:200,quick:350,random:600,monai:1600,smp:200,compact:0:1,nnunet:12:1"
+CONFIGS = {
+    "quick": ["--config=compact:quick"],
+    "random": ["--config=compact:quick", "--config.encoder_weights=none"],
+    "compact": ["--config=compact"],
+}
 PEERS = {
     "monai": ["benchmarks.race.torch_peer", "monai"],
     "smp": ["benchmarks.race.torch_peer", "smp"],
@@ -58,7 +62,7 @@ def run_jcxr(
 
     Its time includes scoring and the report, as no peer's does.
     """
-    command = [sys.executable, "-m", "jcxr.main", f"--config={CONFIGS[name]}"]
+    command = [sys.executable, "-m", "jcxr.main", *CONFIGS[name]]
     command += ["--data", *map(str, course.data), f"--structures={','.join(course.structures)}"]
     command += [f"--config.seed={seed}", f"--workdir={folder / 'run'}", *flags]
     if steps:

@@ -15,6 +15,7 @@ TARGET = ("monai", 1600)
 OURS = ("quick", jcxr.get_config("compact:quick").train.steps)
 STYLES = {
     "quick": ("jcxr compact:quick", "#d55e00", "o"),
+    "random": ("the same, from random weights", "#e69f00", "o"),
     "compact": ("jcxr compact", "#d55e00", "*"),
     "monai": ("MONAI U-Net", "#0072b2", "s"),
     "smp": ("smp U-Net, ImageNet ResNet-18", "#009e73", "^"),

@@ -34,6 +34,7 @@ from jcxr.workflows.evaluate.scoring import ScoringOptions
 from jcxr.workflows.train import job as train
 from jcxr.workflows.train import run_folder
 from jcxr.workflows.train.setup import Setup
+from jcxr.workflows.train.upgrades import with_recipe_as_begun
 
 # Of one film: its metrics by unit and structure under "by_unit", its "ctr_error", and the "tallies"
 # of its lesions, if it has been scored for any. Later formats add its "ctr" and its "calls".
@@ -87,6 +88,7 @@ class Member:
         workdir = study / "runs" / f"{name}-{_digest(label)[:6]}"
         facts: list[object]
         if isinstance(subject, Setup):
+            subject = with_recipe_as_begun(subject, workdir)
             facts = [run_folder.deciding_settings(subject.settings), films(division.training)]
             if kinds := subject.kinds(division.training):
                 facts.append(kinds)

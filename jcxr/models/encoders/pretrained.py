@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from jcxr.models import compact_weights
 from jcxr.models.encoder_decoder import EncoderDecoder
 from jcxr.models.encoders import dinov2_weights, imagenet
 from jcxr.models.encoders.dinov2 import DINOV2, TRANSFORMER
@@ -21,11 +22,15 @@ def find_weights(network: Network, source: str) -> tuple[Network, Path | None]:
     """Returns `network` with the architecture of its encoder's first weights, and their file.
 
     Args:
-        source: as `imagenet.find` takes it. The file is None for a random start.
+        source: "bundled", or as `imagenet.find` takes it. The file is None for a random start.
 
     Raises:
         InputError: if the weights cannot be had, or are not those of the network's encoder.
     """
+    if source == compact_weights.BUNDLED:
+        if network.name == "compact":
+            return network, compact_weights.FILE
+        source = imagenet.IMAGENET  # Another network has taken the place of the config's own.
     file = imagenet.find(network.encoder, source)
     if not _has_transformer(network):
         return network, file
@@ -55,6 +60,8 @@ def load(file: Path, network: Network, variables: Variables) -> Variables:
     Args:
         file, network: as `find_weights` returned them.
     """
+    if file == compact_weights.FILE:
+        return compact_weights.load(variables)
     if not _has_transformer(network):
         return imagenet.load(file, network.encoder, variables)
     backbone = Backbone.from_options(network.options.get(BACKBONE))

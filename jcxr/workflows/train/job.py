@@ -47,7 +47,7 @@ from jcxr.workflows.train.flips import without_unsafe_flips
 from jcxr.workflows.train.recipe import Recipe
 from jcxr.workflows.train.rounds import Lesson, prepare_lesson
 from jcxr.workflows.train.setup import Setup, set_up
-from jcxr.workflows.train.upgrades import with_bundled_model_as_begun
+from jcxr.workflows.train.upgrades import with_bundled_model_as_begun, with_recipe_as_begun
 
 logger = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ def run(setup: Setup, cases: Sequence[Case], workdir: Path) -> Run:
     """Trains on `cases`, or on phantoms if there are none, from any checkpoint in `workdir`."""
     with run_folder.claim(workdir) as out:
         cluster.require_same("settings", setup.settings)
-        setup = with_bundled_model_as_begun(setup, workdir)
+        setup = with_bundled_model_as_begun(with_recipe_as_begun(setup, workdir), workdir)
         cluster.on_first(run_folder.check_settings, workdir, setup.settings)
         cases = cases or demo_cases(setup, workdir)
         selection.require_same_cases(cases)
