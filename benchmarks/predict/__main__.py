@@ -110,8 +110,9 @@ def contenders(films: Path, count: int, args: argparse.Namespace) -> dict[str, C
         allocators = ["float32-kept", "float32-huge", "float32"]
         setting, contender = at_its_fastest([*peer, model, films], allocators)
         found[f"ResNet-18 U-Net, ONNX Runtime, {setting}"] = contender
-        setting, contender = at_its_fastest([*peer, "torch", films], args.settings)
-        found[f"TorchXRayVision, {setting}"] = contender._replace(rounds=1 if count > 1 else 3)
+        if args.settings:
+            setting, contender = at_its_fastest([*peer, "torch", films], args.settings)
+            found[f"TorchXRayVision, {setting}"] = contender._replace(rounds=1 if count > 1 else 3)
         found["no network"] = Contender([*peer, "bare", films], settings.KEEP_MEMORY)
     return found
 
@@ -142,7 +143,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("films", type=Path, help="a folder of real films")
     parser.add_argument("--torch-python")
-    parser.add_argument("--settings", nargs="+", default=settings.cpu_settings(), help="PyTorch's")
+    parser.add_argument(
+        "--settings",
+        nargs="*",
+        default=settings.cpu_settings(),
+        help="PyTorch's; with none, it is left out",
+    )
     parser.add_argument("--release", type=Path, help="a checkout of another version")
     parser.add_argument("--model", default="default")
     parser.add_argument("--count", type=int, default=100)
