@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -22,11 +23,16 @@ _QUICK_CHANGES = {
 
 def with_recipe_as_begun(setup: Setup, workdir: Path) -> Setup:
     """Returns `setup` with the earlier `compact:quick`, if the run in `workdir` began with that."""
-    record = cluster.on_first(read_run_record, workdir)
+
+    def recorded_settings() -> dict[str, Any]:
+        record = read_run_record(workdir)
+        return record.settings if record else {}
+
+    recorded = cluster.on_first(recorded_settings)
     earlier = {
         key: old
         for key, (new, old) in _QUICK_CHANGES.items()
-        if record and (setup.settings[key], record.settings.get(key)) == (new, old)
+        if (setup.settings[key], recorded.get(key)) == (new, old)
     }
     if "encoder_weights" not in earlier:
         return setup
