@@ -2,7 +2,6 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -23,16 +22,11 @@ _QUICK_CHANGES = {
 
 def with_recipe_as_begun(setup: Setup, workdir: Path) -> Setup:
     """Returns `setup` with the earlier `compact:quick`, if the run in `workdir` began with that."""
-
-    def recorded_settings() -> dict[str, Any]:
-        record = read_run_record(workdir)
-        return record.settings if record else {}
-
-    recorded = cluster.on_first(recorded_settings)
+    record = cluster.on_first(read_run_record, workdir)
     earlier = {
         key: old
         for key, (new, old) in _QUICK_CHANGES.items()
-        if (setup.settings[key], recorded.get(key)) == (new, old)
+        if record and (setup.settings[key], record.settings.get(key)) == (new, old)
     }
     if "encoder_weights" not in earlier:
         return setup

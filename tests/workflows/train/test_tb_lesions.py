@@ -148,7 +148,8 @@ def test_a_study_pairs_the_figures_of_lesions(trained, stopped, data, tmp_path, 
     [
         (
             "ensemble {0} default",
-            "right_clavicle, lungs_with_heart, but {0} finds lesion",
+            "default finds left_lung, right_lung, heart, left_clavicle, right_clavicle, "
+            "lungs_with_heart, but {0} finds lesion",
         ),
         ("ensemble {0}", "from 2 to 32"),
         ("ensemble {0} {0}", "given twice"),
